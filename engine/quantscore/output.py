@@ -1,0 +1,47 @@
+"""Files appear whole or not at all, and never in place of an input."""
+
+import os
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from quantscore.errors import DataError, UsageError, first_line
+
+
+def protect(target: str | Path | None, inputs: Iterable[str | Path]) -> None:
+    """Refuse, before any work, an output that is an input or a folder."""
+    if target is None or not Path(target).exists():
+        return
+    if Path(target).is_dir():
+        raise UsageError(f"{target} is a folder. Give the output a file name.")
+    if any(Path(path).exists() and Path(path).samefile(target) for path in inputs):
+        raise UsageError(f"{target} is one of the inputs. Give the output another name.")
+
+
+@contextmanager
+def atomic(target: str | Path) -> Iterator[Path]:
+    """A path to write to, which takes the target's place once the block has ended well."""
+    path = Path(target)
+    # A device or pipe such as /dev/stdout must be written to, not replaced.
+    in_place = path.exists() and not path.is_file()
+    path = path if in_place else path.resolve()
+    unfinished = path if in_place else path.with_name(f".{uuid.uuid4().hex}.unfinished")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield unfinished
+        if not in_place:
+            with unfinished.open("rb+") as file:
+                os.fsync(file.fileno())
+            unfinished.replace(path)
+    except OSError as error:
+        cause = error.strerror or first_line(error)
+        raise DataError(f"Cannot write {target}: {cause}. Free some space or choose another place.") from error
+    finally:
+        if not in_place and unfinished.exists():
+            unfinished.unlink()
+
+
+def write_text(target: str | Path, text: str) -> None:
+    with atomic(target) as path:
+        path.write_text(text, encoding="utf-8", newline="")
