@@ -1,0 +1,1 @@
+"""Files to checked lazy frames: reading, column names, levels, checks and pairing."""
