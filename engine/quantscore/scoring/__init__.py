@@ -1,0 +1,1 @@
+"""Rows to block totals: metrics, slices, and the one streaming pass."""
