@@ -1,0 +1,1 @@
+"""Block totals to answers: intervals, contrasts, influence and the set of best arms. No row is read here."""

@@ -1,0 +1,51 @@
+"""The resamples of whole blocks. One seed and one number of blocks give one set, shared by all that is compared."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from quantscore.errors import UsageError
+from quantscore.execution import run
+from quantscore.inference.blocks import Array
+from quantscore.inference.quantities import Quantity
+from quantscore_kernels.bootstrap import count_draws, resample_sums, resampled_quantiles
+from quantscore_kernels.native import ByteTable
+
+MAX_DRAWS = 2 * 10**9
+_TASK_DRAWS = 2**24
+_RESAMPLED_VALUES = 2**22
+
+
+class Resamples:
+    def __init__(self, size: int, seed: int) -> None:
+        self.size, self.seed = size, seed
+        self._counts: ByteTable = np.empty((0, 0), np.uint8)
+
+    def counts(self, blocks: int) -> ByteTable:
+        if blocks * self.size > MAX_DRAWS:
+            raise UsageError(
+                f"{self.size:,} resamples of {blocks:,} blocks are over the limit of {MAX_DRAWS:,} draws. "
+                "Use fewer --resamples or a longer --block."
+            )
+        if len(self._counts) != blocks:
+            self._counts = count_draws(blocks, self.size, self.seed)
+        return self._counts
+
+    def quantiles(self, first: Array, second: Array, statistic: int, levels: Sequence[float]) -> Array:
+        """`resampled_quantiles` for any number of series, on all threads."""
+        counts, probabilities = self.counts(first.shape[1]), np.array(levels, np.float64)
+        step = 6 * max(1, _TASK_DRAWS // (6 * counts.size))
+
+        def part(start: int) -> Array:
+            return resampled_quantiles(
+                counts, first[start : start + step], second[start : start + step], statistic, probabilities
+            )
+
+        return np.concatenate(list(run(part, range(0, len(first), step), "Resampling")))
+
+    def values(self, quantity: Quantity, index: int) -> Array:
+        """One slice's value in every resample."""
+        sums = quantity.sums[:, index]
+        counts, step = self.counts(sums.shape[1]), max(256, _RESAMPLED_VALUES // len(sums))
+        parts = (np.ascontiguousarray(counts[:, start : start + step]) for start in range(0, self.size, step))
+        return np.concatenate([quantity.of(resample_sums(part, sums)) for part in parts])
