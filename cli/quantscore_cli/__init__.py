@@ -1,0 +1,1 @@
+"""The `qs` command: options in, one library call, printing out."""

@@ -1,0 +1,3 @@
+from quantscore_cli.launch import main
+
+main()

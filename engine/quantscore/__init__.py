@@ -1,0 +1,56 @@
+"""Judge probabilistic forecasts of electricity demand.
+
+>>> import quantscore as qs
+>>> result = qs.score("frames/*.parquet", by="lead")
+>>> result.table
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from quantscore.errors import DataError, QuantscoreError, UsageError
+from quantscore.version import __version__
+
+if TYPE_CHECKING:
+    from quantscore.commands.checking import check, read_forecasts, read_telemetry
+    from quantscore.commands.scoring import demo, score
+    from quantscore.reporting.inspection import Inspection
+    from quantscore.reporting.result import Result
+    from quantscore.scoring.totals import Totals, load_totals, merge_totals
+
+__all__ = [
+    "DataError",
+    "Inspection",
+    "QuantscoreError",
+    "Result",
+    "Totals",
+    "UsageError",
+    "__version__",
+    "check",
+    "demo",
+    "load_totals",
+    "merge_totals",
+    "read_forecasts",
+    "read_telemetry",
+    "score",
+]
+
+# Each name is imported on first use, so that one command never waits for another's libraries.
+_HOMES = {
+    "commands.scoring": ("score", "demo"),
+    "commands.checking": ("check", "read_forecasts", "read_telemetry"),
+    "reporting.inspection": ("Inspection",),
+    "reporting.result": ("Result",),
+    "scoring.totals": ("Totals", "load_totals", "merge_totals"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"quantscore.{module}"), name)
+    raise AttributeError(f"module 'quantscore' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    return __all__
