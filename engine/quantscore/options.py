@@ -177,6 +177,44 @@ class Writing(Printing):
     save_totals: Any = option(None, "Keep the block totals, which `qs score` takes in place of frames.", "FILE")
 
 
+@dataclass(frozen=True)
+class Blending(Options):
+    """Blending"""
+
+    drop_one: bool = option(False, "Also blend without each member in turn.")
+    per_substation: bool = option(False, "Choose weights for each substation, not across all.")
+    telemetry_delay: Any = option("0m", "How long after its period a reading became visible, such as 3h30m.", "TIME")
+
+
+@dataclass(frozen=True)
+class Simulating(Options):
+    """The network"""
+
+    substations: int = option(4, "The second has unannounced steps.", "N")
+    days: int = option(730, "From 1 January 2022.", "N")
+    minutes: int = option(30, "The period of the readings.", "N")
+    members: int = option(11, "Of the weather ensemble. With 0, the plan uses perfect weather.", "N")
+    horizon_days: int = option(7, "How far the weather forecasts and the plan reach.", "N")
+    seed: int = option(0, "The same seed gives the same network.", "N")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, (least, most) in _NETWORK_LIMITS.items():
+            if not least <= getattr(self, name) <= most:
+                raise UsageError(f"{flag(name)} is {getattr(self, name)}. Give from {least} to {most:,}.")
+        if 60 % self.minutes:
+            raise UsageError(f"--minutes is {self.minutes}. Give a number that divides an hour.")
+
+
+_NETWORK_LIMITS = {
+    "substations": (1, 10_000),
+    "days": (30, 7320),
+    "minutes": (1, 60),
+    "members": (0, 101),
+    "horizon_days": (1, 16),
+    "seed": (0, 2**63),
+}
+BLEND_OPTIONS: tuple[type[Options], ...] = (Blending, Reading)
 SCORE_OPTIONS: tuple[type[Options], ...] = (Measuring, Selection, Comparing, Writing, Reading)
 CHECK_OPTIONS: tuple[type[Options], ...] = (Selection, Printing, Reading)
 

@@ -20,8 +20,11 @@ def protect(target: str | Path | None, inputs: Iterable[str | Path]) -> None:
 
 
 @contextmanager
-def atomic(target: str | Path) -> Iterator[Path]:
-    """A path to write to, which takes the target's place once the block has ended well."""
+def atomic(target: str | Path, durable: bool = True) -> Iterator[Path]:
+    """A path to write to, which takes the target's place once the block has ended well.
+
+    Only what can be made again, and is checked when it is read, may skip being `durable` across a power cut.
+    """
     path = Path(target)
     # A device or pipe such as /dev/stdout must be written to, not replaced.
     in_place = path.exists() and not path.is_file()
@@ -30,9 +33,10 @@ def atomic(target: str | Path) -> Iterator[Path]:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield unfinished
-        if not in_place:
+        if durable and not in_place:
             with unfinished.open("rb+") as file:
                 os.fsync(file.fileno())
+        if not in_place:
             unfinished.replace(path)
     except OSError as error:
         cause = error.strerror or first_line(error)

@@ -24,8 +24,8 @@ FloatTable = Annotated[NDArray[np.float64], "float64", 2]
 Ints = Annotated[NDArray[np.int64], "int64", 1]
 IntTable = Annotated[NDArray[np.int64], "int64", 2]
 Codes = Annotated[NDArray[np.uint32], "uint32", 1]
+CodeTable = Annotated[NDArray[np.uint32], "uint32", 2]
 Hashes = Annotated[NDArray[np.uint64], "uint64", 1]
-HashTable = Annotated[NDArray[np.uint64], "uint64", 2]
 ByteTable = Annotated[NDArray[np.uint8], "uint8", 2]
 
 Parameters = ParamSpec("Parameters")

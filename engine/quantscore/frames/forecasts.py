@@ -11,7 +11,7 @@ import polars as pl
 from quantscore.errors import DataError, UsageError, listing
 from quantscore.frames import names
 from quantscore.frames.layouts import from_long, from_members
-from quantscore.frames.levels import level_name, parse_level, tidy_level
+from quantscore.frames.levels import level_name, levels_in, tidy_level
 from quantscore.frames.sources import FILE, blaming, expand, is_path, stem
 from quantscore.frames.tables import (
     NAME_TYPES,
@@ -75,18 +75,20 @@ def _shortest_names(paths: Sequence[str]) -> dict[str, str]:
     return {path: Path(path).name if counts[name] > 1 else name for path, name in chosen.items()}
 
 
-def open_frames(sources: Iterable[Any], reading: Reading, wanted: Collection[str] | None) -> list[Frame]:
+def open_frames(
+    sources: Iterable[Any], reading: Reading, wanted: Collection[str] | None, mean_suffices: bool = False
+) -> list[Frame]:
     """`wanted` names the variables that a long table must keep; None keeps all."""
     frames = []
     for name, source, chosen in name_sources(sources):
-        tables = [_with_times(table, reading) for table in open_tables(source, name, names.FORECAST, reading)]
+        tables = [with_times(table, reading) for table in open_tables(source, name, names.FORECAST, reading)]
         if "value" in tables[0].mapping:
             require_one_clock(tables, reading.timezone)
             tables = [joined(tables)]
         for table in tables:
             wide = _widen(table, reading, wanted)
             own_names = "arm" in table.mapping and not (chosen and _distinct(wide, "arm", 2).len() < 2)
-            frames.append(Frame(None if own_names else name, wide, table, _levels_of(wide, table)))
+            frames.append(Frame(None if own_names else name, wide, table, _levels_of(wide, table, mean_suffices)))
     for frame in frames:
         if frame.levels != frames[0].levels:
             raise DataError(
@@ -105,7 +107,7 @@ def _distinct(table: Table, column: str, most: int) -> pl.Series:
         return table.rows.select(pl.col(column).unique().cast(pl.String).drop_nulls().head(most)).collect().to_series()
 
 
-def _with_times(table: Table, reading: Reading) -> Table:
+def with_times(table: Table, reading: Reading) -> Table:
     schema = table.schema
     lead = pl.duration(
         microseconds=(pl.col("lead_hours").cast(pl.Float64).fill_nan(None) * 3600).round().cast(pl.Int64, strict=False)
@@ -136,16 +138,16 @@ def _widen(table: Table, reading: Reading, wanted: Collection[str] | None) -> Ta
     return table
 
 
-def _levels_of(table: Table, original: Table) -> tuple[float, ...]:
-    levels = sorted(level for name in table.schema if (level := parse_level(name)) and name == level_name(level))
-    if not levels:
+def _levels_of(table: Table, original: Table, mean_suffices: bool) -> tuple[float, ...]:
+    levels = levels_in(table.schema)
+    if not levels and not (mean_suffices and "mean" in table.mapping):
         raise DataError(
             f"{table.label} has no quantile columns. It has: {listing(original_columns(original))}. Name them like q05 "
             "and q50, or give --column 'q50=NAME' for each; for a long table, --column level=NAME --column value=NAME."
         )
     if len(levels) > MAX_LEVELS:
         raise DataError(f"{table.label} has {len(levels):,} levels, and the limit is {MAX_LEVELS:,}. Keep fewer.")
-    return tuple(levels)
+    return levels
 
 
 def _with_substations(frames: list[Frame]) -> list[Frame]:

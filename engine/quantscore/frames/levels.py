@@ -1,7 +1,7 @@
 """Quantile levels, and the column names that spell them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from decimal import Decimal
 
 import numpy as np
@@ -50,6 +50,11 @@ def parse_levels(names: Sequence[str]) -> dict[str, float]:
 def level_name(level: float) -> str:
     """q05, q50, q025, q975: the digits after the decimal point."""
     return "q" + format(Decimal(str(tidy_level(level))), "f")[2:].ljust(2, "0")
+
+
+def levels_in(columns: Iterable[str]) -> tuple[float, ...]:
+    """The levels of a frame that has our names."""
+    return tuple(sorted(level for name in columns if (level := parse_level(name)) and name == level_name(level)))
 
 
 def level_weights(levels: Sequence[float], convention: str) -> Floats:

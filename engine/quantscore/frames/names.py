@@ -50,6 +50,12 @@ FORECAST: Roles = {
 }
 TELEMETRY: Roles = {**SUBSTATION, **TIME, "actual": (*_OBSERVED, "load", "demand", "value", "mw", "power", "load_mw")}
 CONDITIONS: Roles = {**SUBSTATION, **TIME}
+_VARIABLES: Roles = {
+    "temperature": ("temp", "t2m", "air_temperature", "temperature_2m"),
+    "irradiance": ("radiation", "ghi"),
+}
+WEATHER: Roles = {**SUBSTATION, **TIME, **_VARIABLES}
+WEATHER_FORECAST: Roles = {**WEATHER, **ORIGIN, **MEMBER}
 EVENTS: Roles = {**SUBSTATION, "start": ("start_time", "from", "begin"), "end": ("end_time", "to", "until")}
 SITES: Roles = {
     **SUBSTATION,
@@ -63,7 +69,7 @@ SITES: Roles = {
     "holidays": (),
 }
 LONG_ROLES = ("level", "member", "value")
-_ALL_ROLES = {*FORECAST, *TELEMETRY, *EVENTS, *SITES, "members"}
+_ALL_ROLES = {*FORECAST, *TELEMETRY, *EVENTS, *SITES, *WEATHER, "members"}
 _ROLE_SYNONYMS = {"time": "valid_time", "load": "actual"}
 _WIDE_MEMBER = re.compile(r"(m|member|ens|ensemble|ensemblemember|sample)\d+")
 

@@ -1,5 +1,6 @@
 """Observed values over time: actuals to score against, and load to learn from."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any
@@ -17,13 +18,13 @@ from quantscore.options import Reading
 _LEAST_SHARE_READ = 0.9
 
 
-def open_telemetry(source: Any, reading: Reading, where: str | None = None) -> Table:
-    """Checked readings: `valid_time`, `actual` and, if there is one, `substation`."""
+def open_telemetry(source: Any, reading: Reading, where: str | None = None, missing: Sequence[float] = ()) -> Table:
+    """Checked readings: `valid_time`, `actual` and, if there is one, `substation`. `missing` values become null."""
     table = open_keyed(source, "the actuals", names.TELEMETRY, reading, ("valid_time", "actual"), where)
     faults, rows = Faults(), table.rows.collect()
     faults.note("infinite_actual", table.label, rows.filter(pl.col("actual").is_infinite()))
     faults.refuse()
-    table = replace(table, rows=rows.lazy().with_columns(pl.col("actual").fill_nan(None)))
+    table = replace(table, rows=rows.lazy().with_columns(pl.col("actual").fill_nan(None).replace(list(missing), None)))
     return to_period_start(table) if reading.stamps == "end" else table
 
 

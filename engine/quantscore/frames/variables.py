@@ -12,7 +12,7 @@ from quantscore.frames.columns import microseconds
 from quantscore.frames.faults import EARLIEST, LATEST
 from quantscore_kernels.native import Ints
 
-HOUR = 3_600_000_000
+HOUR = 3_600_000_000  # in microseconds
 SEASONS = ("winter", "spring", "summer", "autumn")
 HOUR_BANDS = ("night", "morning", "afternoon", "evening")
 _LONGEST_LEAD_HOURS = (LATEST - EARLIEST).days * 24

@@ -23,6 +23,8 @@ _COUNT_NOTES = {
 def notes_on(question: Question, table: pl.DataFrame) -> list[str]:
     checks = question.totals.checks
     notes = [*mapping_notes(checks.get("files", [])), *count_notes(checks.get("arms", {}), question.paired)]
+    if checks.get("perfect_weather"):
+        notes.append("With perfect weather, scores are better than a live forecast would get.")
     if unobserved := checks.get("substations_without_actuals"):
         notes.append(f"Substations without any actual: {listing(unobserved, 8)}. Check that their names match.")
     if not question.paired:

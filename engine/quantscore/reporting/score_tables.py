@@ -5,7 +5,7 @@ from typing import Any
 
 import polars as pl
 
-from quantscore.errors import counted
+from quantscore.errors import counted, listing
 from quantscore.inference.question import Question
 from quantscore.reporting.layout import Grid, Heading, Part, decimals, number
 from quantscore.scoring.cells import block_column, months_per_block
@@ -68,6 +68,9 @@ def _header(question: Question) -> Iterator[str]:
     )
     if totals.meaning["where"]:
         yield f"Where {totals.meaning['where']}."
+    if perfect := totals.checks.get("perfect_weather"):
+        arms = "all arms" if set(perfect) >= set(totals.arms) else listing(dict.fromkeys(perfect), 6)
+        yield f"Perfect weather: {arms} used observed weather in place of a forecast."
     if options.pool == "substations":
         yield "Every substation has the same weight."
 

@@ -7,6 +7,7 @@ import polars as pl
 
 from quantscore.errors import UsageError
 from quantscore.frames.inputs import Inputs, has_capacity, open_inputs, require_actuals, require_columns_found
+from quantscore.frames.sources import blaming
 from quantscore.frames.tables import Table
 from quantscore.options import Measuring, Reading, Selection
 from quantscore.scoring.accumulator import Recipe
@@ -64,6 +65,7 @@ def make_totals(sources: Iterable[Any], reading: Reading, selection: Selection, 
         "arms": counted.counts,
         "files": describe_files(inputs.tables),
         "substations_without_actuals": counted.findings.unobserved,
+        "perfect_weather": _with_perfect_weather(inputs),
         "selects_by_actual": any(
             inputs.variables[name].exact == ("actual",) for name in selecting if name in inputs.variables
         ),
@@ -91,6 +93,21 @@ def describe_files(tables: Sequence[Table]) -> list[dict[str, Any]]:
         members = f"{table.members[0]} ... {table.members[-1]} ({len(table.members)})" if table.members else None
         files.append({"file": table.label, "mapping": mapping | ({"members": members} if members else {})})
     return files
+
+
+def _with_perfect_weather(inputs: Inputs) -> list[str]:
+    """The arms that a backtest marked as made with observed weather in place of a forecast."""
+    arms: list[str] = []
+    for frame in (frame for frame in inputs.frames if "perfect_weather" in frame.original.schema):
+        marked = frame.original.rows.filter(
+            pl.col("perfect_weather").cast(pl.String).str.to_lowercase().is_in(["true", "1"])
+        )
+        with blaming(frame.table.label):
+            if frame.arm is None:
+                arms += marked.select("arm").unique(maintain_order=True).collect()["arm"]
+            elif marked.select("perfect_weather").head(1).collect().height:
+                arms.append(frame.arm)
+    return list(dict.fromkeys(arms))
 
 
 def _convention(inputs: Inputs, options: Measuring) -> Convention:

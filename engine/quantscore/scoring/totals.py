@@ -115,6 +115,9 @@ def merge_totals(*parts: Totals | str | Path) -> Totals:
     counts: dict[str, dict[str, int]] = {}
     for arm, own in (item for part in loaded for item in part.checks.get("arms", {}).items()):
         counts[arm] = {reason: counts.get(arm, {}).get(reason, 0) + count for reason, count in own.items()}
+    checks: dict[str, Any] = {}
+    for name, value in (item for part in loaded for item in part.checks.items() if item[0] != "arms"):
+        checks[name] = [*checks.get(name, []), *value] if isinstance(value, list) else checks.get(name) or value
     return replace(
         first,
         table=add_up([part.table.select(first.table.columns) for part in loaded]),
@@ -126,7 +129,7 @@ def merge_totals(*parts: Totals | str | Path) -> Totals:
             else value
             for name, value in first.meaning.items()
         },
-        checks={"arms": counts, "files": [file for part in loaded for file in part.checks.get("files", [])]},
+        checks=checks | {"arms": counts},
         medians=None,
     )
 

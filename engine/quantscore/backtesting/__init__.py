@@ -1,0 +1,1 @@
+"""From a plan to forecast frames: data, inputs, refits, stages and the cache."""

@@ -1,0 +1,84 @@
+"""Files of observed and forecast weather. Every numeric column beside the key is a variable."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from quantscore.errors import DataError
+from quantscore.frames import names
+from quantscore.frames.faults import Fault
+from quantscore.frames.forecasts import with_times
+from quantscore.frames.sources import FILE, blaming
+from quantscore.frames.tables import Table, joined, open_tables, original_columns
+from quantscore.frames.telemetry import open_keyed
+from quantscore.options import Reading
+
+
+@dataclass(frozen=True)
+class WeatherFile:
+    table: Table
+    variables: tuple[str, ...]
+    substations: tuple[str, ...]  # none where one weather serves all
+    members: tuple[Any, ...] = ()
+
+    def of(self, substation: str) -> pl.DataFrame:
+        """With members numbered from 0."""
+        rows = self.table.rows.filter(pl.col("substation") == substation) if self.substations else self.table.rows
+        with blaming(self.table.label):
+            found = rows.drop(FILE, strict=False).collect()
+        if not self.members:
+            return found
+        key = ["origin", "valid_time", "member"]
+        if any(found[name].null_count() for name in key):
+            raise DataError(f"{self.table.label} has rows without an origin, valid time or member. Remove them.")
+        if (twins := found.filter(pl.struct(key).is_duplicated())).height:
+            raise DataError(
+                str(
+                    Fault.of(
+                        "duplicate_key", self.table.label, twins.height, twins.select(key).unique(maintain_order=True)
+                    )
+                )
+            )
+        return found.with_columns(
+            pl.col("member").replace_strict(self.members, range(len(self.members)), return_dtype=pl.Int64)
+        )
+
+
+def _opened(table: Table) -> WeatherFile:
+    key = (*names.SUBSTATION, *names.ORIGIN, *names.TIME, *names.MEMBER)
+    variables = tuple(
+        name
+        for name, dtype in table.schema.items()
+        if name not in key and dtype.is_numeric() and not name.startswith("unnamed_")
+    )
+    if not variables:
+        raise names.missing_role("temperature", table.label, original_columns(table))
+    with blaming(table.label):
+        named = (
+            table.rows.select(pl.col("substation").unique().drop_nulls()).collect().to_series()
+            if "substation" in table.schema
+            else ()
+        )
+    return WeatherFile(table, variables, tuple(named))
+
+
+def open_weather(source: str, reading: Reading) -> WeatherFile:
+    table = open_keyed(source, "the weather", names.WEATHER, reading, ())
+    if "valid_time" not in table.schema:
+        raise names.missing_role("valid_time", table.label, original_columns(table))
+    return _opened(table)
+
+
+def open_weather_forecast(source: str, reading: Reading) -> WeatherFile:
+    table = with_times(joined(open_tables(source, "the weather forecast", names.WEATHER_FORECAST, reading)), reading)
+    if "origin" not in table.schema:
+        raise names.missing_role("origin", table.label, original_columns(table))
+    if "member" not in table.schema:
+        table = replace(table, rows=table.rows.with_columns(member=0))
+    with blaming(table.label):
+        members = table.rows.select(pl.col("member").unique().drop_nulls().sort()).collect().to_series().to_list()
+    # The control comes first: by its name, or as the lowest number.
+    members.sort(key=lambda member: not re.fullmatch("ctrl|control|cf", str(member).lower()))
+    return replace(_opened(table), members=tuple(members))

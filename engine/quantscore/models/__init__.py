@@ -1,0 +1,1 @@
+"""The adapter protocol, and one short file per model."""
