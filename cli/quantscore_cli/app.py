@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import quantscore as qs
-from quantscore.options import CHECK_OPTIONS, SCORE_OPTIONS, Printing, take
+from quantscore.options import BLEND_OPTIONS, CHECK_OPTIONS, SCORE_OPTIONS, Printing, Simulating, take
 from quantscore_cli.flags import Group, with_flags
 from quantscore_cli.terminal import say, session, show
 
@@ -16,6 +16,7 @@ def app() -> None:
     """Judge probabilistic forecasts of electricity demand. Start with `qs demo`."""
 
 
+folder_option = click.option("--output", required=True, metavar="DIR", help="The folder to write into.")
 frames_argument = click.argument("frames", nargs=-1, metavar="FRAME...")
 
 
@@ -63,9 +64,66 @@ def check(frames: tuple[str, ...], **options: Any) -> None:
 
 
 @app.command()
+@click.argument("plan")
+@folder_option
+@click.option("--cache", metavar="DIR", help="Where finished work is kept. Default: .cache in the output folder.")
+def backtest(plan: str, output: str, cache: str | None) -> None:
+    """Forecast every origin of a plan, and write one frame per arm.
+
+    \b
+    Example:
+      qs simulate --output network
+      qs backtest network/plan.toml --output frames
+      qs score frames/*.parquet
+    """
+    with session():
+        result = qs.backtest(plan, output, cache)
+    show(f"{result}\n")
+    for note in result.notes:
+        say(note)
+
+
+@with_flags(*BLEND_OPTIONS)
+@app.command()
+@frames_argument
+@folder_option
+def blend(frames: tuple[str, ...], output: str, **options: Any) -> None:
+    """Blend forecasts with monthly weights from earlier rows, and score the blend beside its members.
+
+    \b
+    Example:
+      qs blend frames/*.parquet --output blends --drop-one --telemetry-delay 3h30m
+    """
+    with session():
+        result = qs.blend(*frames, output=output, **options).scores
+    show(result.render())
+    for note in result.notes:
+        say(note)
+
+
+@with_flags(Simulating)
+@app.command()
+@folder_option
+def simulate(output: str, **options: Any) -> None:
+    """Write a made-up network with known truth, and a plan that runs on it."""
+    with session():
+        plan = qs.simulate(output, **options)
+    show(f"Next: qs backtest {plan} --output frames\n")
+
+
+@app.command()
+@click.argument("name", required=False)
+def presets(name: str | None) -> None:
+    """Print the presets' definitions, to copy into a plan."""
+    with session():
+        text = qs.presets(name)
+    show(text)
+
+
+@app.command()
 @click.option("--seed", type=click.IntRange(0), default=0, help="The seed of the made-up network.")
 def demo(seed: int) -> None:
-    """Score a few made-up forecasts."""
+    """Simulate a small network, backtest a few arms and score them."""
     with session():
         result = qs.demo(seed)
     show(result.render())

@@ -13,7 +13,10 @@ from quantscore.version import __version__
 
 if TYPE_CHECKING:
     from quantscore.commands.checking import check, read_forecasts, read_telemetry
-    from quantscore.commands.scoring import demo, score
+    from quantscore.commands.combining import apply_stages, blend
+    from quantscore.commands.forecasting import backtest, demo, presets, simulate
+    from quantscore.commands.scoring import score
+    from quantscore.models.adapter import Training
     from quantscore.reporting.inspection import Inspection
     from quantscore.reporting.result import Result
     from quantscore.scoring.totals import Totals, load_totals, merge_totals
@@ -24,20 +27,29 @@ __all__ = [
     "QuantscoreError",
     "Result",
     "Totals",
+    "Training",
     "UsageError",
     "__version__",
+    "apply_stages",
+    "backtest",
+    "blend",
     "check",
     "demo",
     "load_totals",
     "merge_totals",
+    "presets",
     "read_forecasts",
     "read_telemetry",
     "score",
+    "simulate",
 ]
 
 # Each name is imported on first use, so that one command never waits for another's libraries.
 _HOMES = {
-    "commands.scoring": ("score", "demo"),
+    "commands.scoring": ("score",),
+    "commands.forecasting": ("backtest", "simulate", "presets", "demo"),
+    "commands.combining": ("blend", "apply_stages"),
+    "models.adapter": ("Training",),
     "commands.checking": ("check", "read_forecasts", "read_telemetry"),
     "reporting.inspection": ("Inspection",),
     "reporting.result": ("Result",),

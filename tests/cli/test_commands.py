@@ -109,7 +109,7 @@ def test_help_has_examples(command):
 
 
 def test_the_demo_ranks_the_best_arm_first(command):
-    assert command("demo").stdout.splitlines()[7].startswith("weather_aware")
+    assert command("demo").stdout.splitlines()[8].startswith("gam_stack")
 
 
 def test_scoring_imports_nothing_that_it_does_not_need(frames):

@@ -1,4 +1,4 @@
-"""`qs.score` and `qs.demo`."""
+"""`qs.score`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -83,10 +83,3 @@ def _stored_totals(sources: Sequence[Any], stored: Sequence[bool], changed: Mapp
                 f"{flag(name)} changes the sums themselves, and totals are already summed. Score the frames with it."
             )
     return totals
-
-
-def demo(seed: int = 0) -> Result:
-    """Score a few made-up forecasts."""
-    from quantscore.simulation.arms import made_up_arms
-
-    return score(made_up_arms(seed))
