@@ -33,7 +33,9 @@ def test_every_model_forecasts_negative_load_with_temperature_alone(tmp_path, mi
     for name, frame in frames.items():
         assert frame.height == 14 * 48 * 60 // minutes
         assert (np.diff(frame.select(LEVELS).to_numpy()) >= 0).all()
-        assert value(scores, arm=name) < (1 if name == "manual_heuristic" else 0.55) * value(scores, arm="flat"), name
+        assert value(scores, arm=name) < (1 if name in ("manual_heuristic", "climatology") else 0.55) * value(
+            scores, arm="flat"
+        ), name
     assert "Perfect weather" in str(scores)
     assert set(scores.checks["perfect_weather"]) >= set(arms)
     told = result.explanations

@@ -78,3 +78,18 @@ def test_scrambling_what_was_not_visible_changes_no_forecast(tmp_path, arms, exa
         assert any(not clean[name]["q50"].equals(changed[name]["q50"]) for name in arms)
 
     check()
+
+
+def test_perfect_weather_shows_no_future_load(tmp_path):
+    data, origin = tables(substations=1), FIRST + timedelta(days=3)
+    arms = MODELS | {
+        "on_forecasts": QUICK_XGBOOST,
+        "learned": {"model": "gam", "stages": ["learned_level", "learned_spread"]},
+    }
+    worlds = [{"load": world["load"], "weather": data["weather"]} for world in (data, scrambled(data, origin, 0))]
+    clean, changed = (
+        run(tmp_path / str(index), arms, world, days=5, perfect_weather=True)[1] for index, world in enumerate(worlds)
+    )
+    for name in arms:
+        earlier = (frames[name].filter(pl.col("origin") <= origin).drop("actual") for frames in (clean, changed))
+        assert_frame_equal(*earlier, check_exact=True)

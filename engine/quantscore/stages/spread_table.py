@@ -11,7 +11,7 @@ from quantscore_kernels.native import Floats, FloatTable
 
 _LEAD_EDGES = np.array([24, 72, 120, 168, 264, 360])
 _LEAST_DAYS = 3
-_ENOUGH = 200  # errors, for a cell's own quantiles to outweigh those of all cells
+_ENOUGH = 200  # errors, for a cell to go by its own quantiles alone; with fewer it leans on those of all cells
 
 
 class SpreadTable(Stage):
@@ -31,12 +31,16 @@ class SpreadTable(Stage):
         errors, lead, band = forecasts.errors, forecasts.lead_hours, forecasts.band
         values, lead_class = errors.values / scale[errors.rows], np.searchsorted(_LEAD_EDGES, lead)
         cell = (band * (len(_LEAD_EDGES) + 1) + lead_class)[errors.rows].astype(np.uint8)
-        offsets, levels = np.full((len(lead), len(forecasts.levels)), np.nan), [*forecasts.levels, 0.5]
+        offsets, nominal = np.full((len(lead), len(forecasts.levels)), np.nan), np.array([*forecasts.levels, 0.5])
 
         def fill(origin: int, rows: slice) -> bool:
             seen = forecasts.recent(errors, origin, self.window.length)
             if seen.stop <= seen.start or errors.valid[seen.stop - 1] - errors.valid[seen.start] < _LEAST_DAYS * DAY:
                 return False
+            # Errors of one day are alike, so the sample is as large as its days; and a new value lies beyond the
+            # k-th lowest of n with the chance k / (n + 1). Reading a little further out allows for that.
+            days = (errors.valid[seen.stop - 1] - errors.valid[seen.start]) / DAY
+            levels = ((nominal * (days + 1) - 0.5) / days).clip(nominal / 2, (1 + nominal) / 2)
             overall = _quantiles(values[seen], levels)
             order = np.argsort(cell[seen], kind="stable")
             groups = np.split(order + seen.start, np.flatnonzero(np.diff(cell[seen][order])) + 1)
@@ -44,7 +48,7 @@ class SpreadTable(Stage):
                 own = [group for group in groups if band[errors.rows[group[0]]] == own_band]
                 table = np.array(
                     [
-                        overall + len(group) / (len(group) + _ENOUGH) * (_quantiles(values[group], levels) - overall)
+                        overall + min(len(group) / _ENOUGH, 1) * (_quantiles(values[group], levels) - overall)
                         for group in own
                     ]
                     or [overall]
@@ -63,6 +67,6 @@ class SpreadTable(Stage):
         return offsets * scale[:, None]
 
 
-def _quantiles(values: Floats, levels: list[float]) -> Floats:
+def _quantiles(values: Floats, levels: Floats) -> Floats:
     """A sort is quicker than `numpy.quantile` at so many levels."""
-    return np.interp(np.array(levels) * (len(values) - 1), np.arange(len(values)), np.sort(values))
+    return np.interp(levels * (len(values) - 1), np.arange(len(values)), np.sort(values))
