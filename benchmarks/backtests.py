@@ -2,7 +2,7 @@
 
 Our side is a whole `qs.backtest` from an empty cache: reading, inputs, fits, forecasts and writing. The peers are timed
 on fitting and predicting alone, from input tables that we hand them. The usual XGBoost loop takes about a minute a fit,
-so that comparison covers REFITS months (3 unless the environment says otherwise) of one substation per data set.
+so that comparison covers REFITS months (2 unless the environment says otherwise) of one substation per data set.
 """
 
 import os
@@ -30,7 +30,7 @@ from quantscore.models.splines import design
 from real_plans import real_plan
 from timing import once, table_header, table_row
 
-REFITS = int(os.environ.get("REFITS", 3))
+REFITS = int(os.environ.get("REFITS", 2))
 ONE_SUBSTATION = {"stentaway": {}, "australia": {"where": "substation = 'VIC'"}}
 HALF_LIVES = ["3mo", "6mo", "12mo", "24mo"]
 

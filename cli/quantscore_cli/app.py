@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 import quantscore as qs
-from quantscore.options import BLEND_OPTIONS, CHECK_OPTIONS, SCORE_OPTIONS, Printing, Simulating, take
+from quantscore.options import BLEND_OPTIONS, CHECK_OPTIONS, REPORT_OPTIONS, SCORE_OPTIONS, Printing, Simulating, take
+from quantscore.reporting.layout import printable
 from quantscore_cli.flags import Group, with_flags
 from quantscore_cli.terminal import say, session, show
 
@@ -61,6 +62,24 @@ def check(frames: tuple[str, ...], **options: Any) -> None:
     if not inspection.ok:
         say(f"Faults in: {', '.join(dict.fromkeys(fault.file or 'the columns' for fault in inspection.faults))}.")
         raise SystemExit(1)
+
+
+@with_flags(*REPORT_OPTIONS)
+@app.command()
+@frames_argument
+def report(frames: tuple[str, ...], **options: Any) -> None:
+    """Write one page that shows where each forecast wins, loses and is miscalibrated.
+
+    \b
+    Examples:
+      qs report frames/*.parquet --output report.html
+      qs report old.csv new.csv --against wind_speed --output docs/new.md
+    """
+    output = options["output"] or "report.html"
+    with session():
+        made = qs.report(*frames, **options | {"output": output})
+    show(f"{printable(made.page.opening)}\n")
+    say(f"The report is in {output}.")
 
 
 @app.command()
@@ -122,8 +141,10 @@ def presets(name: str | None) -> None:
 
 @app.command()
 @click.option("--seed", type=click.IntRange(0), default=0, help="The seed of the made-up network.")
-def demo(seed: int) -> None:
-    """Simulate a small network, backtest a few arms and score them."""
+@click.option("--output", default="demo.html", show_default=True, metavar="FILE", help="Where the report goes.")
+def demo(seed: int, output: str) -> None:
+    """Simulate a small network, backtest a few arms, score them, and write the report."""
     with session():
-        result = qs.demo(seed)
+        result = qs.demo(seed, output)
     show(result.render())
+    say(f"The report is in {output}.")

@@ -45,6 +45,8 @@ class _Progress:
         if now < self.next_report or not 0 < done < total:
             return
         left = f"about {(now - self.step_start) * (total - done) / done:,.0f} s left"
+        if self.bar is None and now - self.step_start < _QUIET_SECONDS / 2:
+            return
         if not sys.stderr.isatty():
             say(f"{label}: {done:,} of {total:,}, {left}")
             self.next_report = now + _SECONDS_BETWEEN_LINES

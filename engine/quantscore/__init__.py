@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from quantscore.commands.checking import check, read_forecasts, read_telemetry
     from quantscore.commands.combining import apply_stages, blend
     from quantscore.commands.forecasting import backtest, demo, presets, simulate
+    from quantscore.commands.pages import report
     from quantscore.commands.scoring import score
     from quantscore.models.adapter import Training
     from quantscore.reporting.inspection import Inspection
@@ -40,6 +41,7 @@ __all__ = [
     "presets",
     "read_forecasts",
     "read_telemetry",
+    "report",
     "score",
     "simulate",
 ]
@@ -48,6 +50,7 @@ __all__ = [
 _HOMES = {
     "commands.scoring": ("score",),
     "commands.forecasting": ("backtest", "simulate", "presets", "demo"),
+    "commands.pages": ("report",),
     "commands.combining": ("blend", "apply_stages"),
     "models.adapter": ("Training",),
     "commands.checking": ("check", "read_forecasts", "read_telemetry"),

@@ -109,13 +109,19 @@ class Selection(Options):
     rows: str = option("common", "Score the rows that all arms share, or each arm's own.", choices="common own")
     sort_quantiles: bool = option(False, "Sort crossing quantiles before scoring.")
 
+    @property
+    def tables(self) -> list[Table]:
+        return [self.actuals, self.capacity, self.conditions, self.exclude]
+
 
 @dataclass(frozen=True)
 class Measuring(Options):
     """What to measure"""
 
     metric: tuple[str, ...] = option((), "Default: score, mae and the central coverage nearest 90%.", "NAME")
-    by: tuple[str, ...] = option((), "Slice by substation, lead, month, season, hour_band, a column...", "KEY")
+    by: tuple[str, ...] = option(
+        (), "Slice by substation, lead, month, season, hour_band, a column, temperature:2...", "KEY"
+    )
     block: str | None = option(None, "What is resampled: month (default), week, day, 6mo or a column.", "BLOCK")
     weights: str | None = option(None, "How levels weigh in the score. Default: equal.", choices="equal mass")
     units: str | None = option(None, "Default: points where there is a capacity.", choices="points load")
@@ -178,6 +184,15 @@ class Writing(Printing):
 
 
 @dataclass(frozen=True)
+class Publishing(Options):
+    """The page"""
+
+    output: Any = option(None, "report.html, or report.md with SVG files beside it.", "FILE")
+    against: str | None = option(None, "Chart residual and coverage against this. Default: temperature.", "KEY")
+    save_totals: Any = option(None, "Keep the block totals that the charts come from.", "FILE")
+
+
+@dataclass(frozen=True)
 class Blending(Options):
     """Blending"""
 
@@ -214,6 +229,7 @@ _NETWORK_LIMITS = {
     "horizon_days": (1, 16),
     "seed": (0, 2**63),
 }
+REPORT_OPTIONS: tuple[type[Options], ...] = (Publishing, Measuring, Selection, Comparing, Reading)
 BLEND_OPTIONS: tuple[type[Options], ...] = (Blending, Reading)
 SCORE_OPTIONS: tuple[type[Options], ...] = (Measuring, Selection, Comparing, Writing, Reading)
 CHECK_OPTIONS: tuple[type[Options], ...] = (Selection, Printing, Reading)

@@ -108,8 +108,9 @@ def test_help_has_examples(command):
     assert "qs score frames/*.parquet" in command("score", "--help").stdout
 
 
-def test_the_demo_ranks_the_best_arm_first(command):
-    assert command("demo").stdout.splitlines()[8].startswith("gam_stack")
+def test_the_demo_ranks_the_best_arm_first_and_writes_its_page(command, tmp_path):
+    assert command("demo", "--output", tmp_path / "demo.html").stdout.splitlines()[8].startswith("gam_stack")
+    assert "gam_stack is best" in (tmp_path / "demo.html").read_text()
 
 
 def test_scoring_imports_nothing_that_it_does_not_need(frames):

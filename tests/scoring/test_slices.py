@@ -46,6 +46,14 @@ def test_slices_against_a_group_by(by):
     assert table["value"].to_list() == approx(expected["loss"].to_list())
 
 
+def test_a_number_can_be_sliced_in_classes():
+    table = qs.score(FRAME, by="temperature:4", metric="score", resamples=10).table
+    expected = FRAME.group_by(edge=pl.col("temperature") // 4 * 4).len().sort("edge")
+    assert table.select("temperature:4", "rows").rows() == expected.rows()
+    with pytest.raises(qs.UsageError, match="not a number"):
+        qs.score(FRAME, by="season:2")
+
+
 def test_lead_bands_can_be_set_and_come_in_order():
     assert qs.score(FRAME, by="lead", metric="score", lead_bands="6,100").table["lead"].to_list() == [
         "0-6",

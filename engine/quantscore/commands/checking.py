@@ -8,7 +8,7 @@ import polars as pl
 from quantscore.commands.signatures import with_options
 from quantscore.errors import DataError
 from quantscore.frames.faults import Fault
-from quantscore.frames.forecasts import name_sources, open_frames
+from quantscore.frames.forecasts import as_given, name_sources, open_frames
 from quantscore.frames.inputs import Inputs, has_capacity, open_inputs, require_actuals, require_columns_found
 from quantscore.frames.lookups import Lookup
 from quantscore.frames.sources import FILE, blaming, input_files
@@ -35,10 +35,9 @@ def check(*frames: Any, **options: Any) -> Inspection:
     reading, selection, printing = take(Reading, options), take(Selection, options), take(Printing, options)
     named = name_sources(frames) if frames or selection.actuals is None else []
     if printing.output:
-        side_tables = [selection.actuals, selection.capacity, selection.conditions, selection.exclude]
-        protect(printing.output, input_files([*(source for _, source, _ in named), *side_tables]))
+        protect(printing.output, input_files([*(source for _, source, _ in named), *selection.tables]))
     if named:
-        sources = [{name: source} if chosen else source for name, source, chosen in named]
+        sources = as_given(named)
         inspection = _inspect(open_inputs(sources, reading, selection), selection)
     else:
         table = open_telemetry(

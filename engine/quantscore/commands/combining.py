@@ -17,7 +17,7 @@ from quantscore.commands.signatures import with_options
 from quantscore.errors import DataError, UsageError, counted, listing
 from quantscore.execution import run
 from quantscore.frames.durations import Span, parse_span
-from quantscore.frames.forecasts import name_sources
+from quantscore.frames.forecasts import as_given, name_sources
 from quantscore.frames.levels import tidy_level
 from quantscore.frames.sources import input_files
 from quantscore.frames.writing import write_frame
@@ -56,7 +56,7 @@ def blend(*frames: Any, output: str | Path | None = None, **options: Any) -> Ble
     reading, blending, named = take(Reading, options), take(Blending, options), name_sources(frames)
     delay, members = (
         _delay(blending.telemetry_delay),
-        load_arms([{name: source} if chosen else source for name, source, chosen in named], reading),
+        load_arms(as_given(named), reading),
     )
     subsets = {"blend": list(members)}
     subsets |= {

@@ -9,7 +9,6 @@ from typing import Any
 from quantscore.backtesting.arms import presets_text
 from quantscore.backtesting.cache import Cache
 from quantscore.backtesting.runner import Backtest, open_plan, run_backtest
-from quantscore.commands.scoring import score
 from quantscore.commands.signatures import with_options
 from quantscore.errors import unknown
 from quantscore.options import Simulating, reject_unknown, take
@@ -45,8 +44,10 @@ def presets(name: str | None = None) -> str:
     return blocks[name] if name else presets_text()
 
 
-def demo(seed: int = 0) -> Result:
-    """Simulate a small network, backtest a few arms on it, and score them."""
+def demo(seed: int = 0, output: str | Path = "demo.html") -> Result:
+    """Simulate a small network, backtest a few arms on it, score them, and write the report to `output`."""
+    from quantscore.commands.pages import report
+
     with tempfile.TemporaryDirectory() as folder:
         plan = simulate(folder, substations=2, days=630, members=0, horizon_days=2, seed=seed)
-        return score(backtest(plan, Path(folder) / "frames").frames)
+        return report(backtest(plan, Path(folder) / "frames").frames, output=output).result

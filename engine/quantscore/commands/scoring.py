@@ -6,7 +6,7 @@ from typing import Any
 
 from quantscore.commands.signatures import with_options
 from quantscore.errors import UsageError
-from quantscore.frames.forecasts import name_sources
+from quantscore.frames.forecasts import as_given, name_sources
 from quantscore.frames.sources import input_files, is_path
 from quantscore.inference.question import ask
 from quantscore.options import (
@@ -22,7 +22,7 @@ from quantscore.options import (
 )
 from quantscore.output import protect, write_text
 from quantscore.reporting.result import Result, answer
-from quantscore.scoring.scorer import make_totals
+from quantscore.scoring.scorer import make_totals, open_for_scoring
 from quantscore.scoring.totals import Totals, holds_totals, merge_totals
 
 
@@ -40,16 +40,8 @@ def score(*frames: Any, **options: Any) -> Result:
     comparing, writing = take(Comparing, options), take(Writing, options)
     named = name_sources(frames)
     sources = [source for _, source, _ in named]
-    side_tables = [
-        selection.actuals,
-        selection.capacity,
-        selection.conditions,
-        selection.exclude,
-        measuring.limit,
-        measuring.tail_threshold,
-    ]
     for target in filter(None, (writing.output, writing.save_totals)):
-        protect(target, input_files([*sources, *side_tables]))
+        protect(target, input_files([*sources, *side_tables(selection, measuring)]))
     if writing.output and writing.save_totals and Path(writing.output).resolve() == Path(writing.save_totals).resolve():
         raise UsageError("--output and --save-totals name the same file. Give each its own.")
 
@@ -57,15 +49,17 @@ def score(*frames: Any, **options: Any) -> Result:
     if any(stored):
         totals = _stored_totals(sources, stored, reading.changed() | selection.changed() | measuring.changed())
     else:
-        totals = make_totals(
-            [{name: source} if chosen else source for name, source, chosen in named], reading, selection, measuring
-        )
+        totals = make_totals(open_for_scoring(as_given(named), reading, selection, measuring), selection, measuring)
     result = answer(ask(totals, measuring, comparing))
     if writing.save_totals:
         totals.save(writing.save_totals)
     if writing.output:
         write_text(writing.output, result.render(writing.chosen_format))
     return result
+
+
+def side_tables(selection: Selection, measuring: Measuring) -> list[Any]:
+    return [*selection.tables, measuring.limit, measuring.tail_threshold]
 
 
 def _stored_totals(sources: Sequence[Any], stored: Sequence[bool], changed: Mapping[str, Any]) -> Totals:

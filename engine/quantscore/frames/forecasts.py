@@ -64,6 +64,11 @@ def name_sources(sources: Iterable[Any]) -> list[tuple[str, Any, bool]]:
     return named
 
 
+def as_given(named: Sequence[tuple[str, Any, bool]]) -> list[Any]:
+    """Named sources, as sources again. What was given may have been an iterator, which cannot be gone through twice."""
+    return [{name: source} if chosen else source for name, source, chosen in named]
+
+
 def _shortest_names(paths: Sequence[str]) -> dict[str, str]:
     """Stems, with as many parent folders (or at last the ending) as it takes to tell them apart."""
     chosen = {path: stem(path) for path in paths}

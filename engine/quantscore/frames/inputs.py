@@ -1,5 +1,6 @@
 """Everything that a call reads, opened and fitted together: frames, actuals, capacities, conditions and events."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -24,6 +25,7 @@ from quantscore.frames.telemetry import averaged, open_telemetry
 from quantscore.frames.variables import Variable, built_in
 from quantscore.options import Reading, Selection
 
+_CLASSES = re.compile(r"(.+):(\d+\.?\d*(?:e[+-]\d+)?)")
 _SAMPLE_ROWS = 50_000
 
 
@@ -35,6 +37,7 @@ class Inputs:
     tables: Sequence[Table]  # all that were read, frames included
     actuals: Table | None
     reading: Reading
+    conditions: Lookup | None = None
 
     @property
     def levels(self) -> tuple[float, ...]:
@@ -72,7 +75,7 @@ def open_inputs(
     timezone = reading.timezone or "UTC"
     where = Condition(selection.where, "--where", timezone) if selection.where else None
     asked = list(dict.fromkeys([*keys, *(where.names if where else [])]))
-    frames = open_frames(sources, reading, asked)
+    frames = open_frames(sources, reading, [*asked, *(key.rpartition(":")[0] for key in asked)])
     has_origin = all("origin" in frame.table.schema for frame in frames)
     preparation = Preparation(
         levels=tuple(map(level_name, frames[0].levels)),
@@ -94,7 +97,7 @@ def open_inputs(
         event_tables += tables
     # A date in a table of conditions or events is a day of the calendar in use, so it needs no zone.
     require_one_clock([*timed, *(table for table in event_tables if not table.dated)], reading.timezone)
-    inputs = _with_variables(replace(inputs, tables=[*timed, *event_tables]), asked, conditions, lead_bands)
+    inputs = with_variables(replace(inputs, tables=[*timed, *event_tables], conditions=conditions), asked, lead_bands)
     variables = {name: inputs.variables[name].expression for name in (where.names if where else [])}
     preparation = replace(inputs.preparation, events=tuple(events), where=where, where_variables=variables)
     inputs = replace(inputs, preparation=preparation)
@@ -143,54 +146,64 @@ def _with_actuals(inputs: Inputs, selection: Selection) -> Inputs:
     return replace(inputs, actuals=table, tables=[*inputs.tables, table]).with_lookup(Lookup.of(rows.collect()))
 
 
-def _with_variables(
-    inputs: Inputs, asked: Sequence[str], conditions: Lookup | None, lead_bands: Sequence[float] | None
-) -> Inputs:
+def with_variables(inputs: Inputs, asked: Sequence[str], lead_bands: Sequence[float] | None = None) -> Inputs:
+    """Make these names available. NAME:WIDTH stands for a number in classes of that width, by their lower edges."""
+    known = built_in(inputs.timezone, lead_bands)
+    for key in asked:
+        binned = _CLASSES.fullmatch(key) if not inputs.frames[0].table.column(key) else None
+        if binned and not float(binned[2]):
+            raise UsageError(f"The classes of '{key}' have no width. Give one above zero.")
+        name, width = (binned[1], float(binned[2])) if binned else (key, 0.0)
+        inputs, variable = _with_variable(inputs, key, name, width, known)
+        inputs = replace(inputs, variables={**inputs.variables, key: variable})
+    return inputs
+
+
+def _with_variable(
+    inputs: Inputs, key: str, name: str, width: float, known: Mapping[str, Variable]
+) -> tuple[Inputs, Variable]:
     """A name means a column of the conditions, else one of the frames, else a variable of the calendar or lead."""
-    known, variables, frames = built_in(inputs.timezone, lead_bands), {}, list(inputs.frames)
-    condition_columns, columns = conditions.values.columns if conditions else [], list(inputs.preparation.columns)
-    joined_on = {}
-    for name in asked:
-        found = [frame.table.column(name) for frame in frames]
-        alias = f"variable {name}"
-        if column := names.find_column(name, condition_columns):
-            joined_on[alias] = pl.col(column)
-            variables[name] = Variable(pl.col(alias), exact=(alias,))
-        elif (role := found[0] if len(set(found)) == 1 and found[0] else name.lower()) in (*KEY, "actual", "capacity"):
-            if role not in (*inputs.preparation.key, "actual", "capacity"):
-                raise _no_origin(inputs, name)
-            variables[name] = Variable(pl.col(role), exact=() if role == "substation" else (role,))
-        elif all(found):
-            frames = [_aliased(frame, str(column), alias) for frame, column in zip(frames, found, strict=True)]
-            variables[name] = Variable(pl.col(alias), exact=(alias,))
-            columns.append(alias)
-        elif column := names.find_column(name, known):
-            variables[name] = known[column]
-            if known[column].needs_origin and "origin" not in inputs.preparation.key:
-                raise _no_origin(inputs, name)
-        elif any(found):
-            raise DataError(
-                f"{frames[found.index(None)].table.label} has no column '{name}', though other frames do. "
-                "Add it, or give it to all with --conditions."
+    frames, conditions, alias = inputs.frames, inputs.conditions, f"variable {key}"
+    found, condition_columns = (
+        [frame.table.column(name) for frame in frames],
+        conditions.values.columns if conditions else [],
+    )
+
+    def classed(values: pl.Expr, rows: pl.LazyFrame | None = None) -> pl.Expr:
+        if width and rows is not None and not rows.select(values).collect_schema().dtypes()[0].is_numeric():
+            raise UsageError(f"'{name}' is not a number, so it has no classes. Slice by '{name}' itself.")
+        return ((values.cast(pl.Float64) / width).round(9).floor() * width).round(9) + 0.0 if width else values
+
+    if conditions and (column := names.find_column(name, condition_columns)):
+        values = conditions.values.select(classed(pl.col(column), conditions.values.lazy()).alias(alias))
+        return inputs.with_lookup(replace(conditions, values=values)), Variable(pl.col(alias), exact=(alias,))
+    if (role := found[0] if len(set(found)) == 1 and found[0] else name.lower()) in (*KEY, "actual", "capacity"):
+        if role not in (*inputs.preparation.key, "actual", "capacity"):
+            raise _no_origin(inputs, name)
+        values_in = frames[0].table.rows if role in KEY else None
+        return inputs, Variable(classed(pl.col(role), values_in), exact=() if role == "substation" else (role,))
+    if all(found):
+        aliased = []
+        for frame, own in zip(frames, map(str, found), strict=True):
+            if frame.table.schema[own].is_nested():
+                raise UsageError(f"'{own}' in {frame.table.label} is {frame.table.schema[own]}. Choose a plain column.")
+            rows = frame.table.rows.with_columns(
+                classed(pl.selectors.by_name(own).as_expr(), frame.table.rows).alias(alias)
             )
-        else:
-            own = [column for column in frames[0].original.schema if column != FILE]
-            raise unknown("variable", name, dict.fromkeys([*own, *condition_columns, *known]))
-    inputs = replace(
-        inputs, frames=frames, variables=variables, preparation=replace(inputs.preparation, columns=tuple(columns))
-    )
-    return (
-        inputs.with_lookup(replace(conditions, values=conditions.values.select(**joined_on)))
-        if conditions and joined_on
-        else inputs
-    )
-
-
-def _aliased(frame: Frame, column: str, alias: str) -> Frame:
-    source = pl.selectors.by_name(column).as_expr()
-    if frame.table.schema[column].is_nested():
-        raise UsageError(f"'{column}' in {frame.table.label} is {frame.table.schema[column]}. Choose a plain column.")
-    return replace(frame, table=replace(frame.table, rows=frame.table.rows.with_columns(source.alias(alias))))
+            aliased.append(replace(frame, table=replace(frame.table, rows=rows)))
+        preparation = replace(inputs.preparation, columns=(*inputs.preparation.columns, alias))
+        return replace(inputs, frames=aliased, preparation=preparation), Variable(pl.col(alias), exact=(alias,))
+    if column := names.find_column(name, known):
+        if known[column].needs_origin and "origin" not in inputs.preparation.key:
+            raise _no_origin(inputs, name)
+        return inputs, replace(known[column], expression=classed(known[column].expression, frames[0].table.rows))
+    if any(found):
+        raise DataError(
+            f"{frames[found.index(None)].table.label} has no column '{name}', though other frames do. "
+            "Add it, or give it to all with --conditions."
+        )
+    own_columns = [column for column in frames[0].original.schema if column != FILE]
+    raise unknown("variable", name, dict.fromkeys([*own_columns, *condition_columns, *known]))
 
 
 def _no_origin(inputs: Inputs, name: str) -> DataError:

@@ -17,13 +17,13 @@ LEAST_BLOCKS = 4
 
 @dataclass(frozen=True)
 class Method:
-    name: str
+    name: str  # "calibrated", "percentile", or "none" for values alone
     resamples: Resamples
 
     def bounds(self, quantities: Sequence[Quantity], blocks: Blocks, level: float) -> Array:
         """Quantities × slices × (lower, upper), for a level in percent. NaN where there is no interval."""
         slices, count = blocks.rows.shape
-        if count < LEAST_BLOCKS or not quantities:
+        if count < LEAST_BLOCKS or not quantities or self.name == "none":
             return np.full((len(quantities), slices, 2), np.nan)
         if self.name == "percentile":
             return self._percentile(quantities, level)

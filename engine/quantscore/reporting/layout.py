@@ -1,5 +1,6 @@
-"""Headings, paragraphs and tables, set as plain text or as Markdown. Names from the data stay text in both."""
+"""Headings, paragraphs and tables, set as plain text, Markdown or HTML. Names from the data stay text."""
 
+import html
 import math
 import re
 import textwrap
@@ -40,7 +41,7 @@ def number(value: float | None, places: int, signed: bool = False) -> str:
     return f"{value:{'+' if signed and value else ''},.{places}f}" if abs(value) < 1e15 else f"{value:.3e}"
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Control characters would break a line, or command the terminal."""
     return (
         text
@@ -68,13 +69,11 @@ def as_text(parts: Sequence[Part]) -> str:
 
 
 def _wrapped(text: str) -> list[str]:
-    return textwrap.wrap(
-        _printable(text), WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False
-    )
+    return textwrap.wrap(printable(text), WIDTH, subsequent_indent="  ", break_on_hyphens=False, break_long_words=False)
 
 
 def _text_grid(grid: Grid) -> list[str]:
-    rows = [[_printable(cell) for cell in row] for row in (grid.header, *grid.rows)]
+    rows = [[printable(cell) for cell in row] for row in (grid.header, *grid.rows)]
     widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
     # A name that leaves no room for the numbers gets a line of its own; it is never cut.
     widths[0] = min(widths[0], max(WIDTH - sum(widths[1:]) - 2 * len(widths[1:]), _width(rows[0][0])))
@@ -92,9 +91,9 @@ def _text_grid(grid: Grid) -> list[str]:
     return lines
 
 
-def _escaped(text: str) -> str:
+def escaped_markdown(text: str) -> str:
     # An underscore inside a word is plain in CommonMark, and metric names read better without backslashes.
-    return re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", _printable(text))
+    return re.sub(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
 
 
 def as_markdown(parts: Sequence[Part]) -> str:
@@ -103,11 +102,30 @@ def as_markdown(parts: Sequence[Part]) -> str:
         if isinstance(part, Grid):
             rule = [":--" if index < part.names else "--:" for index in range(len(part.header))]
             rows = [
-                list(map(_escaped, part.header)),
+                list(map(escaped_markdown, part.header)),
                 rule,
-                *([_escaped(cell.strip()) for cell in row] for row in part.rows),
+                *([escaped_markdown(cell.strip()) for cell in row] for row in part.rows),
             ]
             blocks.append("\n".join(f"| {' | '.join(row)} |" for row in rows))
         elif part:
-            blocks.append(f"### {_escaped(part.text)}" if isinstance(part, Heading) else _escaped(part))
+            blocks.append(f"### {escaped_markdown(part.text)}" if isinstance(part, Heading) else escaped_markdown(part))
     return "\n\n".join(blocks) + "\n"
+
+
+def as_html(parts: Sequence[Part]) -> str:
+    def element(tag: str, text: str, number: bool = False) -> str:
+        attribute = ' class="number"' if number else ""
+        return f"<{tag}{attribute}>{html.escape(printable(text))}</{tag}>"
+
+    blocks = []
+    for part in parts:
+        if isinstance(part, Grid):
+            tagged = [("th", part.header), *(("td", row) for row in part.rows)]
+            rows = (
+                "".join(element(tag, cell, index >= part.names) for index, cell in enumerate(row))
+                for tag, row in tagged
+            )
+            blocks.append(f'<div class="table"><table><tr>{"</tr><tr>".join(rows)}</tr></table></div>')
+        elif part:
+            blocks.append(element("h3", part.text) if isinstance(part, Heading) else element("p", part))
+    return "\n".join(blocks)

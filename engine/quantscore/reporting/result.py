@@ -9,7 +9,7 @@ from quantscore.inference.estimates import estimates
 from quantscore.inference.influence import fragile, influence, non_inferiority
 from quantscore.inference.question import Question
 from quantscore.reporting.exports import as_csv, as_json, records
-from quantscore.reporting.layout import Part, as_markdown, as_text
+from quantscore.reporting.layout import Part, as_html, as_markdown, as_text
 from quantscore.reporting.notes import notes_on
 from quantscore.reporting.score_tables import describe
 from quantscore.scoring.totals import Totals
@@ -86,16 +86,23 @@ class Result:
                     **tables,
                 }
             )
-        return as_markdown(self._parts()) if format == "markdown" else as_text(self._parts())
+        return as_markdown(self.parts()) if format == "markdown" else as_text(self.parts())
 
-    def _parts(self) -> list[Part]:
+    def parts(self) -> list[Part]:
         return describe(self.question, self.table, self.fragile, self.influence, self.non_inferiority)
 
     def __repr__(self) -> str:
         return self.render().rstrip()
 
-    def _repr_markdown_(self) -> str:
-        return self.render("markdown")
+    def _repr_html_(self) -> str:
+        return as_html([*self.parts(), *self.notes])
+
+    def charts(self) -> dict[str, Any]:
+        """The report's Altair charts, as far as these totals hold their metrics and slices."""
+        from quantscore.reporting.charts.gallery import sections
+        from quantscore.reporting.charts.view import View
+
+        return {name: chart for charts in sections(View(self.question)).values() for name, chart in charts.items()}
 
 
 def answer(question: Question) -> Result:

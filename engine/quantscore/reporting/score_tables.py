@@ -32,7 +32,7 @@ def describe(
         parts += _influence(question, influence)
     legend = ["* The difference's interval excludes zero."] if question.pairs and table["lower"].count() else []
     legend += ["= This arm cannot be told from the best."] if question.options.best else []
-    legend += [_fragile_line(question, fragile)] if fragile is not None and fragile.height else []
+    legend += [fragile_line(question, fragile)] if fragile is not None and fragile.height else []
     return [*parts, "", *legend] if legend else parts
 
 
@@ -220,7 +220,7 @@ def _influence(question: Question, influence: pl.DataFrame) -> Iterator[Part]:
         )
 
 
-def _fragile_line(question: Question, fragile: pl.DataFrame) -> str:
+def fragile_line(question: Question, fragile: pl.DataFrame) -> str:
     first, *others = fragile.to_dicts()
     places = decimals([first["value"]])
     also = f" {counted(len(others), 'other')} too; see --influence." if others else ""

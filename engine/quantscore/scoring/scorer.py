@@ -6,7 +6,14 @@ from typing import Any
 import polars as pl
 
 from quantscore.errors import UsageError
-from quantscore.frames.inputs import Inputs, has_capacity, open_inputs, require_actuals, require_columns_found
+from quantscore.frames.inputs import (
+    Inputs,
+    has_capacity,
+    open_inputs,
+    require_actuals,
+    require_columns_found,
+    with_variables,
+)
 from quantscore.frames.sources import blaming
 from quantscore.frames.tables import Table
 from quantscore.options import Measuring, Reading, Selection
@@ -31,11 +38,22 @@ def slice_keys(options: Measuring) -> tuple[str, ...]:
     return keys
 
 
-def make_totals(sources: Iterable[Any], reading: Reading, selection: Selection, options: Measuring) -> Totals:
+def _variables(options: Measuring) -> tuple[list[str], tuple[float, ...] | None]:
+    """The keys beside the substation that totals are kept by, and the edges of the bands of lead."""
+    keys = dict.fromkeys([*slice_keys(options), block_column(options.block or "month")])
+    return [
+        key for key in keys if key and key != "substation"
+    ], None if options.lead_bands is None else options.numbers("lead_bands")
+
+
+def open_for_scoring(sources: Iterable[Any], reading: Reading, selection: Selection, options: Measuring) -> Inputs:
+    return open_inputs(sources, reading, selection, *_variables(options))
+
+
+def make_totals(inputs: Inputs, selection: Selection, options: Measuring) -> Totals:
     by, block, common_rows = slice_keys(options), options.block or "month", selection.rows == "common"
-    keys = [key for key in dict.fromkeys([*by, block_column(block)]) if key and key != "substation"]
-    lead_bands = None if options.lead_bands is None else options.numbers("lead_bands")
-    inputs = open_inputs(sources, reading, selection, keys, lead_bands)
+    keys, lead_bands = _variables(options)
+    inputs = with_variables(inputs, [key for key in keys if key not in inputs.variables], lead_bands)
     require_actuals(inputs)
     convention = _convention(inputs, options)
     metrics = resolve(options.metric, convention)
@@ -48,7 +66,7 @@ def make_totals(sources: Iterable[Any], reading: Reading, selection: Selection, 
         for median in (False, True)
     )
     inputs, meaning = provide(inputs, {need for measure in measures for need in measure.needs}, options, common_rows)
-    require_columns_found(inputs.tables, reading)
+    require_columns_found(inputs.tables, inputs.reading)
     cells = Cells({key: inputs.variables[key] for key in keys}, inputs.timezone, block)
     recipe = Recipe(inputs.preparation, cells, measures, convention.units == "points")
     counted = tally(inputs, Sweep(recipe, by, medians), common_rows)
