@@ -89,7 +89,7 @@ def additive(name: str) -> None:
         "plain": {"model": "gam", "grid": {"window": ["all", "12mo"]} | ridges},
         "recent": {"model": "gam", "grid": {"half_life": HALF_LIVES, "seasonal_bonus": [False, True]} | ridges},
     }
-    plan = months_of(name, arms, 2)
+    plan = months_of(name, arms, 4)
     with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
         start = time.perf_counter()
         data, resolved = open_plan(plan)
@@ -112,7 +112,7 @@ def additive(name: str) -> None:
         seconds += time.perf_counter() - start
         furthest = max(furthest, np.abs(theirs - model.predict(inputs)).max() / refit.sites[0].capacity)
     table_row(
-        f"`gam`, 10 weightings × 3 ridges × 2 refits, {name}",
+        f"`gam`, 10 weightings × 3 ridges × 4 refits, {name}",
         f"{own_seconds:.1f} s",
         f"{seconds:.0f} s",
         f"{seconds / own_seconds:.0f}×",

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 from pydantic import PositiveFloat
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_solve
 
 from quantscore.models.adapter import BuiltIn, Training
 from quantscore.models.splines import Spline, Term, design, shapes
@@ -93,9 +93,8 @@ class Gam(BuiltIn):
         penalised = np.arange(1, len(system))
         system[penalised, penalised] += self.ridge
         coefficients = np.zeros(len(used))
-        coefficients[used] = cho_solve(
-            cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False), moments[used], check_finite=False
-        )
+        # NumPy's factorisation lets other threads run, which SciPy's does not.
+        coefficients[used] = cho_solve((np.linalg.cholesky(system).T, False), moments[used], check_finite=False)
         return coefficients
 
     def predict(self, inputs: pl.DataFrame) -> Floats:

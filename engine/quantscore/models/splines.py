@@ -1,7 +1,7 @@
 """A sparse design of linear splines and their products."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -71,14 +71,12 @@ def design(terms: Sequence[Term], inputs: pl.DataFrame) -> tuple[CodeTable, Floa
 
 def shapes(terms: Sequence[Term], coefficients: Floats) -> pl.DataFrame:
     """Each term's effect at its knots."""
-    parts, start = [], 1
-    for term in terms:
+    places = np.full((3, len(coefficients) - 1), np.nan)
+    widths = [term.width for term in terms]
+    for term, start in zip(terms, np.cumsum([0, *widths]), strict=False):
         grids = np.meshgrid(*(spline.knots for spline in term.splines), indexing="ij")
-        places: Mapping[str, Floats] = {
-            axis: grid.ravel().astype(np.float64) for axis, grid in zip("xyz", grids, strict=False)
-        }
-        parts.append(
-            pl.DataFrame({"term": term.name, **places, "effect": term.scale * coefficients[start : start + term.width]})
-        )
-        start += term.width
-    return pl.concat(parts, how="diagonal")
+        places[: len(grids), start : start + term.width] = np.reshape(grids, (len(grids), -1))
+    names, scales = np.repeat([term.name for term in terms], widths), np.repeat([term.scale for term in terms], widths)
+    return pl.DataFrame(
+        {"term": names, **dict(zip("xyz", places, strict=True)), "effect": scales * coefficients[1:]}, nan_to_null=True
+    )

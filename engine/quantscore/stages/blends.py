@@ -8,7 +8,7 @@ import polars as pl
 
 from quantscore.errors import DataError, listing
 from quantscore.execution import run
-from quantscore.frames.columns import float_columns, microseconds, number_rows
+from quantscore.frames.columns import microseconds, number_rows
 from quantscore.frames.faults import KEY
 from quantscore.frames.levels import level_name, levels_in
 from quantscore.frames.visibility import Timing, as_times
@@ -17,6 +17,7 @@ from quantscore_kernels.native import Ints
 
 # Beyond so many values the weights are chosen on an even sample, which moves the score by under 1 in 10,000.
 _MOST_VALUES = 2**18
+_BATCH, _LEAST_RUN = 2**15, 1000
 _GOLDEN = (5**0.5 - 1) / 2
 
 
@@ -117,19 +118,13 @@ class _Chooser:
         )
         self.capacity = first["capacity"].to_numpy() if "capacity" in first else np.ones(first.height)
         self.known = np.isfinite(self.actual)
-        self.quantiles = list(
-            run(lambda frame: float_columns([frame[name] for name in self.names]), frames, "Blending")
-        )
-        self.blended = np.empty(
-            (len(subsets), len(self.names), first.height), np.result_type(*(own[0] for own in self.quantiles))
-        )
+        single = all(dtype == pl.Float32 for frame in frames for dtype in frame.select(self.names).dtypes)
+        self.quantiles = [frame.select(self.names) for frame in frames]
+        self.blended = np.empty((len(subsets), len(self.names), first.height), np.float32 if single else np.float64)
 
-    def _gather(self, rows: Ints) -> np.ndarray:
-        values = np.empty((len(self.quantiles), len(self.names), len(rows)), self.blended.dtype)
-        for member, columns in enumerate(self.quantiles):
-            for level, column in enumerate(columns):
-                values[member, level] = column.take(rows)
-        return values
+    def _gather(self, rows: Ints | slice) -> np.ndarray:
+        """Members × levels × rows."""
+        return np.array([[column.to_numpy() for column in frame[rows]] for frame in self.quantiles], self.blended.dtype)
 
     def choose(self, among: Ints | None, origin: int) -> tuple[np.ndarray, int]:
         """Subsets × members of weights, and how many rows were visible."""
@@ -162,9 +157,11 @@ class _Chooser:
         return weights, visible
 
     def apply(self, weights: np.ndarray, rows: Ints) -> None:
-        for part in np.split(rows, range(2**13, len(rows), 2**13)):
-            together = part[-1] - part[0] + 1 == len(part)
-            place = slice(part[0], part[-1] + 1) if together else part
-            values = np.array([[column[place] for column in columns] for columns in self.quantiles], self.blended.dtype)
+        # Rows that lie together are read in place; scattered ones are gathered a batch at a time.
+        breaks = np.flatnonzero(np.diff(rows) != 1) + 1
+        breaks = breaks if len(breaks) * _LEAST_RUN < len(rows) else breaks[:0]
+        for part in np.split(rows, np.union1d(breaks, np.arange(_BATCH, len(rows), _BATCH))):
+            place = slice(part[0], part[-1] + 1) if part[-1] - part[0] + 1 == len(part) else part
+            values = self._gather(place)
             mixed = np.tensordot(weights.astype(values.dtype), values, 1)
             self.blended[:, :, place] = np.sort(mixed, axis=1) if (mixed[:, 1:] < mixed[:, :-1]).any() else mixed
