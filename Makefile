@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= scoring intervals calibration
+BENCHMARKS ?= scoring intervals calibration backtests stages presets reports
 
 .PHONY: demo test bench
 

@@ -1,8 +1,8 @@
 """Refitting beside the usual loops, on the real data in QS_REAL_DATA.
 
 Our side is a whole `qs.backtest` from an empty cache: reading, inputs, fits, forecasts and writing. The peers are timed
-on fitting and predicting alone, from input tables that we hand them. The usual XGBoost loop takes about a minute a fit,
-so that comparison covers REFITS months (2 unless the environment says otherwise) of one substation per data set.
+on fitting and predicting alone, from input tables that we hand them. The usual XGBoost loop takes minutes a fit,
+so that comparison covers REFITS months (1 unless the environment says otherwise) of one substation per data set.
 """
 
 import os
@@ -30,7 +30,7 @@ from quantscore.models.splines import design
 from real_plans import real_plan
 from timing import once, table_header, table_row
 
-REFITS = int(os.environ.get("REFITS", 2))
+REFITS = int(os.environ.get("REFITS", 1))
 ONE_SUBSTATION = {"stentaway": {}, "australia": {"where": "substation = 'VIC'"}}
 HALF_LIVES = ["3mo", "6mo", "12mo", "24mo"]
 
@@ -75,7 +75,7 @@ def boosting(name: str) -> None:
     usual = ours.with_columns(map(pl.Series, map(level_name, training.levels), np.vstack(parts).T))
     theirs, own = qs.score({"usual": usual, "fast": ours}, metric="score").table["value"][:2]
     table_row(
-        f"`xgboost`, {REFITS} monthly refits, {name}",
+        f"`xgboost`, monthly refits × {REFITS}, {name}",
         f"{own_seconds:.1f} s",
         f"{seconds:.0f} s",
         f"{seconds / own_seconds:.0f}×",

@@ -9,6 +9,9 @@ import quantscore as qs
 from real_plans import NAMES, real_plan
 from timing import table_header, table_row
 
+# Two of the five states, to keep the run short
+ROWS = {"australia": {"where": "substation IN ('QLD', 'VIC')"}}
+
 
 def main() -> None:
     arms = {"manual_heuristic": {"model": "manual_heuristic"}} | {
@@ -21,7 +24,7 @@ def main() -> None:
             frames, seconds = {}, {}
             for name, arm in arms.items():
                 start = time.perf_counter()
-                frames |= qs.backtest(real_plan(data, {name: arm}), f"{folder}/{name}").frames
+                frames |= qs.backtest(real_plan(data, {name: arm}, **ROWS.get(data, {})), f"{folder}/{name}").frames
                 seconds[name] = time.perf_counter() - start
             metrics = ["score", "coverage_q05_q95", "coverage_q01", "exceedance_q99"]
             table = qs.score(frames, metric=metrics, block="week" if data == "liander" else "month").table

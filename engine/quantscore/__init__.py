@@ -8,6 +8,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from quantscore import forks as forks  # it must hear of a fork before any call is made
 from quantscore.errors import DataError, QuantscoreError, UsageError
 from quantscore.version import __version__
 

@@ -198,7 +198,9 @@ class Blending(Options):
 
     drop_one: bool = option(False, "Also blend without each member in turn.")
     per_substation: bool = option(False, "Choose weights for each substation, not across all.")
-    telemetry_delay: Any = option("0m", "How long after its period a reading became visible, such as 3h30m.", "TIME")
+    telemetry_delay: Any = option(
+        None, "When readings became visible, such as 3h30m. Default: as in their backtest, else 0.", "TIME"
+    )
 
 
 @dataclass(frozen=True)

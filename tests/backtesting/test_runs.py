@@ -4,6 +4,7 @@ import subprocess
 import sys
 import time
 from datetime import timedelta
+from pathlib import Path
 
 import polars as pl
 import pytest
@@ -115,6 +116,27 @@ def test_substations_that_cannot_be_fitted_are_reported_and_the_rest_go_on(tmp_p
     assert "substation_02: toy_models:Fussy failed with ArithmeticError: too awkward" in result.notes[1]
     with pytest.raises(qs.DataError, match=r"No substation could be forecast(.|\n)*7 days"):
         run(tmp_path, {"a": CLIMATOLOGY}, first=FIRST - timedelta(58), days=2)
+
+
+def test_weather_that_lacks_a_substation_is_reported(tmp_path):
+    given = tables()
+    partial = given | {name: given[name].filter(substation="substation_01") for name in ("weather", "weather_forecast")}
+    result, frames = run(tmp_path, {"a": {"model": "gam"}}, partial, days=2)
+    assert frames["a"]["substation"].n_unique() == 2
+    assert "substation_02: it is not in" in result.notes[0]
+    with pytest.raises(qs.DataError, match="Make the names match"):
+        run(
+            tmp_path,
+            {"a": {"model": "gam"}},
+            given | {"weather": partial["weather"].with_columns(substation=pl.lit("x"))},
+        )
+
+
+def test_a_plan_and_a_frame_of_format_1_open(tmp_path):
+    fixtures = Path(__file__).parents[2] / "fixtures"
+    result = qs.backtest(fixtures / "plan_format_1.toml", tmp_path)
+    stored = qs.read_forecasts(fixtures / "frame_format_1.parquet").collect()
+    assert_frame_equal(pl.read_parquet(result.frames["usual"]).select(stored.columns), stored)
 
 
 def test_a_frame_never_replaces_an_input(tmp_path):

@@ -178,6 +178,9 @@ def test_several_arms_in_one_file(saved, small_batches):
     ).sort(KEY, maintain_order=True)
     result = qs.score(saved("both.parquet", both))
     assert (result.totals.arms, value(result, arm="z")) == (("z", "a"), approx(row_scores(FRAME[5:]).mean()))
+    only = qs.score(both, where="model = 'z'")
+    assert (only.totals.arms, value(only)) == (("z",), approx(SCORE))
+    assert "leaves no row: a." in str(only.notes)
 
 
 def test_lead_hours_stand_in_for_the_origin():

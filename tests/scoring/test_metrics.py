@@ -96,6 +96,11 @@ def test_skill_and_its_percentile_interval():
     )
 
 
+def test_skill_over_a_perfect_baseline_is_refused():
+    with pytest.raises(qs.DataError, match="ratio over zero: a scores 0"):
+        qs.score({"a": single(1.0, q50=1.0), "b": single(1.0, q50=2.0)}, metric="skill")
+
+
 def curtailment_frame(sign):
     """Three half-hours, each forecast 40, 30, 20 and 5 hours ahead. Only the 20-hour forecast is acted on."""
     rows = [

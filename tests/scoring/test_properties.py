@@ -1,5 +1,5 @@
 import multiprocessing
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -75,5 +75,9 @@ def test_it_scores_from_two_threads_and_in_worker_processes():
     expected = value(qs.score(frame))
     with ThreadPoolExecutor(2) as threads:
         assert [value(result) for result in threads.map(qs.score, [frame] * 4)] == [expected] * 4
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as processes:
-        assert value(processes.submit(qs.score, frame).result(timeout=120)) == expected
+    for start in multiprocessing.get_all_start_methods():
+        with multiprocessing.get_context(start).Pool(1) as workers:
+            result = workers.apply_async(qs.score, [frame], {"metric": ["score", "rmse"]}).get(timeout=120)
+            assert (value(result), "rmse" in str(result)) == (expected, True)
+            with pytest.raises(qs.DataError, match="no such file"):
+                workers.apply_async(qs.score, ["missing.parquet"]).get(timeout=120)

@@ -86,7 +86,7 @@ def test_the_command_writes_each_drop_one_blend_and_scores_all(command, saved, t
 def test_blending_stored_members_reproduces_a_plans_blend(tmp_path):
     arms = {"a": {"model": "manual_heuristic"}, "b": {"model": "climatology"}, "both": {"blend": ["a", "b"]}}
     result, frames = run(tmp_path, arms, days=35)
-    again = qs.blend(result.frames["a"], result.frames["b"], telemetry_delay="3h30m")
+    again = qs.blend(result.frames["a"], result.frames["b"])
     assert_frame_equal(again.frames["blend"].select("q05", "q50"), frames["both"].select("q05", "q50"))
     assert result.weights["weight"].to_list() == approx(again.weights["weight"].to_list())
 

@@ -2,6 +2,7 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
@@ -62,6 +63,9 @@ class Dataset:
             str(name): own for (name,), own in sorted(rows.partition_by("substation", as_dict=True).items())
         }
         self.places = self._places(sites)
+        for file in filter(None, (self.observed, self.forecast)):
+            if file.substations:
+                self._require_overlap(file.table.label, file.substations)
         period = period_of(next(iter(self._readings.values())).lazy())
         if period and plan.backtest.horizon.length < (data.period.length if data.period else period // _MICROSECOND):
             raise UsageError(f"backtest.horizon: it is shorter than one period of {load.label}. Give a longer one.")
@@ -93,6 +97,18 @@ class Dataset:
     def has_ensemble(self) -> bool:
         return self.forecast is not None and len(self.forecast.members) > 1
 
+    def _require_overlap(self, label: str, substations: Sequence[str]) -> None:
+        if self._readings.keys().isdisjoint(substations):
+            raise DataError(
+                f"{label} has {listing(substations, 3)}, but the load has {listing(self._readings, 3)}. "
+                f"Make the names match."
+            )
+
+    def without_weather(self, name: str) -> list[str]:
+        """The weather files that have nothing for this substation."""
+        files = filter(None, (self.observed, self.forecast))
+        return [file.table.label for file in files if file.substations and name not in file.substations]
+
     def _places(self, sites: Table | None) -> dict[str, Place]:
         data, places = self.plan.data, {}
         rows = (
@@ -101,11 +117,8 @@ class Dataset:
             else []
         )
         known = {row.get("substation"): row for row in rows}
-        if sites and None not in known and not known.keys() & self._readings.keys():
-            raise DataError(
-                f"{sites.label} has {listing(known, 3)}, but the load has {listing(self._readings, 3)}. "
-                f"Make the names match."
-            )
+        if sites and None not in known:
+            self._require_overlap(sites.label, list(map(str, known)))
         for name in self._readings:
             row = {
                 key: value

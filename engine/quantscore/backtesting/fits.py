@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+from threadpoolctl import ThreadpoolController
 
 from quantscore.backtesting.arms import Fitted
 from quantscore.backtesting.cache import Cache, Entry, code_behind, digest, own_code
@@ -42,6 +43,7 @@ class Fits:
         self.data, self.cache = data, cache
         self.code = {fitted.model: code_behind(fitted.model) for fitted in warm_ups}
         self.done: defaultdict[tuple[Fitted, str], list[Done]] = defaultdict(list)
+        self._openmp = ThreadpoolController().select(user_api="openmp")
         tasks = self._tasks(warm_ups)
         for task, outcomes in zip(tasks, run(self._run, tasks, "Fitting"), strict=True):
             for (fitted, done), name in itertools.product(zip(task.models, outcomes, strict=True), task.substations):
@@ -110,7 +112,8 @@ class Fits:
         if (entry := self.cache.get(key)) and (entry.facts["explained"] or not refit.is_last):
             return Done(refit.segment, key, entry.facts)
         try:
-            fit = refit.fit(fitted)
+            with self._openmp.limit(limits=1):  # this limit belongs to a thread, so each task sets its own
+                fit = refit.fit(fitted)
         except (MemoryError, DataError):
             raise
         except Exception as error:  # whatever a model raises costs only its own forecasts

@@ -67,10 +67,11 @@ class Parts:
         self.fits = Fits(data, cache, warm_ups)
         self.parts: dict[tuple[Need, str], Part] = {}
         self.blends: dict[tuple[Source, int], tuple[str, pl.DataFrame]] = {}
-        while needs:
-            ready = [need for need in needs if not set(need.members) & set(needs)]
+        waiting = dict.fromkeys(needs)
+        while ready := [need for need in waiting if waiting.keys().isdisjoint(need.members)]:
             self._make(ready)
-            needs = [need for need in needs if need not in set(ready)]
+            for need in ready:
+                del waiting[need]
 
     def entry(self, key: str, *tables: str) -> Entry:
         if (entry := self.cache.get(key, tables)) is None:

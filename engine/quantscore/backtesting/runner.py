@@ -113,7 +113,10 @@ def _write(parts: Parts, arm: Arm, target: Path) -> int:
     if (entry := parts.cache.get(key)) and target.is_file() and _file_digest(target) == entry.facts["digest"]:
         return int(entry.facts["rows"])
     models = [need.arm.source.model for need in with_members([Need(arm)]) if isinstance(need.arm.source, Fitted)]
-    record = {"libraries": {name: version for model in models for name, version in parts.fits.code[model][1].items()}}
+    record: dict[str, Any] = {
+        "libraries": {name: version for model in models for name, version in parts.fits.code[model][1].items()}
+    }
+    record["telemetry_delay"] = parts.data.plan.data.telemetry_delay.text
     rows = write_frame(target, parts.frames(Need(arm)), record)
     parts.cache.put(key, Entry({"digest": _file_digest(target), "rows": rows}))
     return rows
@@ -149,6 +152,9 @@ def _problems(parts: Parts, name: str, arm: Arm) -> Iterator[tuple[str, str, str
         ]
         if failed:
             yield name, substation, f"{counted(len(failed), 'refit')} gave no forecasts: {failed[-1].problem}"
+        if isinstance(arm.source, Fitted) and arm.source.variables:
+            for file in parts.data.without_weather(substation):
+                yield name, substation, f"it is not in {file}, and was forecast without that weather"
         if lacking := parts.entry(part.key).facts["rows_without_forecast"]:
             yield (
                 name,

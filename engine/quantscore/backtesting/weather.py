@@ -127,6 +127,8 @@ def observations(rows: pl.DataFrame, variables: Sequence[str], timing: Timing) -
 
 def issues(rows: pl.DataFrame, variables: Sequence[str]) -> tuple[Ints, list[Issue]]:
     """`member` counts from 0."""
+    if not rows.height:
+        return np.empty(0, np.int64), []
     rows = rows.sort("origin")
     (origins, starts), found = np.unique(microseconds(rows["origin"]), return_index=True), []
     valid, member = microseconds(rows["valid_time"]), rows["member"].to_numpy()

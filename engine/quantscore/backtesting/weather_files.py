@@ -72,7 +72,9 @@ def open_weather(source: str, reading: Reading) -> WeatherFile:
 
 
 def open_weather_forecast(source: str, reading: Reading) -> WeatherFile:
-    table = with_times(joined(open_tables(source, "the weather forecast", names.WEATHER_FORECAST, reading)), reading)
+    table = with_times(
+        joined(open_tables(source, "the weather forecast", names.WEATHER_FORECAST, reading), reading), reading
+    )
     if "origin" not in table.schema:
         raise names.missing_role("origin", table.label, original_columns(table))
     if "member" not in table.schema:

@@ -7,6 +7,7 @@ import polars as pl
 
 from quantscore.commands.signatures import with_options
 from quantscore.errors import DataError
+from quantscore.forks import safe_after_fork
 from quantscore.frames.faults import Fault
 from quantscore.frames.forecasts import as_given, name_sources, open_frames
 from quantscore.frames.inputs import Inputs, has_capacity, open_inputs, require_actuals, require_columns_found
@@ -25,6 +26,7 @@ from quantscore.scoring.sweep import Sweep
 from quantscore.scoring.tally import tally
 
 
+@safe_after_fork
 @with_options(*CHECK_OPTIONS)
 def check(*frames: Any, **options: Any) -> Inspection:
     """Take a first look at forecasts, or at `actuals` alone, and list every fault with its rows.

@@ -16,11 +16,12 @@ from quantscore.commands.scoring import score
 from quantscore.commands.signatures import with_options
 from quantscore.errors import DataError, UsageError, counted, listing
 from quantscore.execution import run
+from quantscore.forks import safe_after_fork
 from quantscore.frames.durations import Span, parse_span
 from quantscore.frames.forecasts import as_given, name_sources
 from quantscore.frames.levels import tidy_level
 from quantscore.frames.sources import input_files
-from quantscore.frames.writing import write_frame
+from quantscore.frames.writing import recorded, write_frame
 from quantscore.options import BLEND_OPTIONS, DEFAULT_LEVELS, Blending, Reading, reject_unknown, take
 from quantscore.output import protect, write_text
 from quantscore.reporting.exports import as_csv
@@ -41,11 +42,15 @@ class Blend:
         return repr(self.scores)
 
 
-def _delay(text: Any) -> Span:
+def _delay(given: Any, sources: Sequence[Any]) -> Span:
+    """Unless given, the longest that the frames' own backtests had, so that the default never sees more than they did."""
+    records = (recorded(file) for file in input_files(sources) if Path(file).is_file())
+    texts = [record.get("telemetry_delay", "0m") for record in records] if given is None else [given]
     with at_key("--telemetry-delay"):
-        return parse_span(text)
+        return max(map(parse_span, texts), key=lambda span: span.length, default=Span())
 
 
+@safe_after_fork
 @with_options(*BLEND_OPTIONS)
 def blend(*frames: Any, output: str | Path | None = None, **options: Any) -> Blend:
     """Blend forecasts with weights chosen each month from earlier rows, and score the blend beside its members.
@@ -55,7 +60,7 @@ def blend(*frames: Any, output: str | Path | None = None, **options: Any) -> Ble
     reject_unknown(options, BLEND_OPTIONS)
     reading, blending, named = take(Reading, options), take(Blending, options), name_sources(frames)
     delay, members = (
-        _delay(blending.telemetry_delay),
+        _delay(blending.telemetry_delay, [source for _, source, _ in named]),
         load_arms(as_given(named), reading),
     )
     subsets = {"blend": list(members)}
@@ -79,7 +84,9 @@ def blend(*frames: Any, output: str | Path | None = None, **options: Any) -> Ble
     if output:
         list(
             run(
-                lambda name: write_frame(targets[name], [blended.frames[name]], {"members": subsets[name]}),
+                lambda name: write_frame(
+                    targets[name], [blended.frames[name]], {"members": subsets[name], "telemetry_delay": delay.text}
+                ),
                 list(targets),
                 "Writing",
             )
@@ -88,9 +95,10 @@ def blend(*frames: Any, output: str | Path | None = None, **options: Any) -> Ble
     return result
 
 
+@safe_after_fork
 @with_options(Reading)
 def apply_stages(
-    frame: Any, stages: Sequence[str | Mapping[str, Any]], telemetry_delay: Any = "0m", **options: Any
+    frame: Any, stages: Sequence[str | Mapping[str, Any]], telemetry_delay: Any = None, **options: Any
 ) -> pl.DataFrame:
     """Pass a forecast frame through stages, each a name or a dict with `stage` and its settings.
 
@@ -98,7 +106,7 @@ def apply_stages(
     spread table has any errors to go by are left out.
     """
     reject_unknown(options, (Reading,))
-    reading, delay, chain = take(Reading, options), _delay(telemetry_delay), []
+    reading, delay, chain = take(Reading, options), _delay(telemetry_delay, [frame]), []
     for index, written in enumerate([stages] if isinstance(stages, str | Mapping) else stages):
         chain.append(make_stage(written, f"stages.{index}"))
     levels = DEFAULT_LEVELS if reading.levels is None else list(map(tidy_level, reading.numbers("levels")))

@@ -11,10 +11,12 @@ from quantscore.backtesting.cache import Cache
 from quantscore.backtesting.runner import Backtest, open_plan, run_backtest
 from quantscore.commands.signatures import with_options
 from quantscore.errors import unknown
+from quantscore.forks import safe_after_fork
 from quantscore.options import Simulating, reject_unknown, take
 from quantscore.reporting.result import Result
 
 
+@safe_after_fork
 def backtest(plan: str | Path | Mapping[str, Any], output: str | Path, cache: str | Path | None = None) -> Backtest:
     """Forecast every origin of a plan with each of its arms, and write one frame per arm into the folder `output`.
 

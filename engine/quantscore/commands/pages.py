@@ -7,6 +7,7 @@ from typing import Any
 from quantscore.commands.scoring import side_tables
 from quantscore.commands.signatures import with_options
 from quantscore.errors import DataError, UsageError
+from quantscore.forks import safe_after_fork
 from quantscore.frames.forecasts import as_given, name_sources
 from quantscore.frames.sources import input_files, is_path
 from quantscore.inference.question import ask
@@ -29,6 +30,7 @@ from quantscore.scoring.scorer import make_totals, open_for_scoring, slice_keys
 from quantscore.scoring.totals import Totals, holds_totals
 
 
+@safe_after_fork
 @with_options(*REPORT_OPTIONS)
 def report(*frames: Any, **options: Any) -> Report:
     """Score forecasts as `qs.score` does, and show on one page where each wins, loses and is miscalibrated.

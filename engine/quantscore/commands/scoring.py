@@ -6,6 +6,7 @@ from typing import Any
 
 from quantscore.commands.signatures import with_options
 from quantscore.errors import UsageError
+from quantscore.forks import safe_after_fork
 from quantscore.frames.forecasts import as_given, name_sources
 from quantscore.frames.sources import input_files, is_path
 from quantscore.inference.question import ask
@@ -26,6 +27,7 @@ from quantscore.scoring.scorer import make_totals, open_for_scoring
 from quantscore.scoring.totals import Totals, holds_totals, merge_totals
 
 
+@safe_after_fork
 @with_options(*SCORE_OPTIONS)
 def score(*frames: Any, **options: Any) -> Result:
     """Score forecasts and compare them, with intervals.

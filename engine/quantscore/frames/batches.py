@@ -51,6 +51,7 @@ class Findings:
 
     faults: Faults = field(default_factory=Faults)
     counts: Counter[tuple[str, str]] = field(default_factory=Counter)
+    filtered_arms: list[str] = field(default_factory=list)  # those that --where left no row
     unobserved: list[str] = field(default_factory=list)  # substations without any actual
 
     def add(self, other: "Findings") -> None:

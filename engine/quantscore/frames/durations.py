@@ -28,6 +28,10 @@ class Span:
         """In microseconds, with months of average length."""
         return self.months * YEAR // 12 + self.fixed
 
+    @property
+    def text(self) -> str:
+        return f"{self.length / MINUTE:.9g}m"
+
 
 def parse_span(text: Any) -> Span:
     if isinstance(text, Span):

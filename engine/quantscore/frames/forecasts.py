@@ -19,7 +19,6 @@ from quantscore.frames.tables import (
     joined,
     open_tables,
     original_columns,
-    require_one_clock,
     to_period_start,
 )
 from quantscore.options import DEFAULT_LEVELS, MAX_LEVELS, Reading
@@ -88,8 +87,7 @@ def open_frames(
     for name, source, chosen in name_sources(sources):
         tables = [with_times(table, reading) for table in open_tables(source, name, names.FORECAST, reading)]
         if "value" in tables[0].mapping:
-            require_one_clock(tables, reading.timezone)
-            tables = [joined(tables)]
+            tables = [joined(tables, reading)]
         for table in tables:
             wide = _widen(table, reading, wanted)
             own_names = "arm" in table.mapping and not (chosen and _distinct(wide, "arm", 2).len() < 2)

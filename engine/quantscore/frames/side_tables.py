@@ -66,7 +66,7 @@ def open_events(source: Any, reading: Reading) -> tuple[list[Lookup], list[Table
     tables = open_tables(source, "the events", names.EVENTS, reading)
     if not tables:
         return [], []
-    table = joined(tables)
+    table = joined(tables, reading)
     for role in ("start", "end"):
         if role not in table.mapping:
             raise names.missing_role(role, table.label, original_columns(table))

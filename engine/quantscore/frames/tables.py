@@ -72,11 +72,11 @@ def open_tables(source: Any, name: str, roles: Roles, reading: Reading) -> list[
     return tables
 
 
-def joined(tables: Sequence[Table]) -> Table:
+def joined(tables: Sequence[Table], reading: Reading) -> Table:
     """Several files as one table."""
     if len(tables) == 1:
         return tables[0]
-    require_one_clock(tables, None)
+    require_one_clock(tables, reading.timezone)
     heights = [table.height for table in tables]
     rows = pl.concat([table.rows for table in tables], how="diagonal_relaxed")
     label = f"{tables[0].label} and the files with it"

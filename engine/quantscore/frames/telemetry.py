@@ -32,7 +32,7 @@ def open_keyed(
     source: Any, name: str, roles: names.Roles, reading: Reading, needed: tuple[str, ...], where: str | None = None
 ) -> Table:
     """A table in memory with the `needed` columns, and one row per substation and time as far as it has these."""
-    table = joined(open_tables(source, name, roles, reading))
+    table = joined(open_tables(source, name, roles, reading), reading)
     for role in needed:
         if role not in table.schema:
             raise names.missing_role(role, table.label, original_columns(table))

@@ -42,3 +42,11 @@ def write_frame(target: Path, parts: Iterable[pl.DataFrame], record: Mapping[str
             )
             rows += part.height
     return rows
+
+
+def recorded(path: str) -> dict[str, Any]:
+    """What a frame that we wrote says of itself; nothing for any other file."""
+    try:
+        return json.loads(pl.read_parquet_metadata(path).get(METADATA_KEY, "{}"))
+    except (pl.exceptions.PolarsError, OSError, ValueError):
+        return {}

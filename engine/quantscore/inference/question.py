@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from quantscore.errors import UsageError, listing, unknown
+from quantscore.errors import DataError, UsageError, listing, unknown
 from quantscore.inference.blocks import Layout, block_labels, with_slices
 from quantscore.inference.contrasts import Pair, Ratio, parse_contrast, parse_ratio
 from quantscore.inference.intervals import Method
@@ -124,5 +124,11 @@ def _require_answerable(question: Question) -> None:
                 f"{name} needs a metric that is better the lower or the higher it is, which {first.name} is not. "
                 f"Put one such as score first."
             )
+    relative = next((metric for metric in question.metrics if metric.against_baseline), None)
+    if relative and not question.table.filter(arm=question.baseline)[SUM + relative.measures[0].name].sum():
+        raise DataError(
+            f"{relative.name} is a ratio over zero: {question.baseline} scores 0. "
+            f"Choose another --baseline from: {listing(question.totals.arms)}."
+        )
     if first.median and (options.ratio or options.influence or options.bar is not None):
         raise UsageError(f"{first.name} has no block totals to resample or leave out. Put another --metric first.")

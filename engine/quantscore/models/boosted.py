@@ -28,6 +28,8 @@ class Boosted(BuiltIn):
     learning_rate: PositiveFloat | None = None
     max_depth: PositiveInt = 6
     seed: int = 0
+    loss: Literal["absolute", "squared"] = "absolute"  # squared is quicker, but a spell of bad readings misleads it
+    pairs: PositiveInt = 2  # per reading
     _boosters: list[Any]
     _size: Any
     _shape: Floats
@@ -36,7 +38,7 @@ class Boosted(BuiltIn):
 
     @property
     def pairs_per_reading(self) -> int | None:
-        return 1 if self.recipe == "fast" else None
+        return self.pairs if self.recipe == "fast" else None
 
     def fit(self, training: Training) -> None:
         inputs, self._names = training.inputs.to_numpy(), training.inputs.columns
@@ -64,12 +66,13 @@ class Boosted(BuiltIn):
         days = microseconds(training.keys["valid_time"]) // DAY
         fold = np.unique(days // 7 if np.ptp(days) >= 42 else days, return_inverse=True)[1] % _FOLDS
         centre = common | {"eta": self.learning_rate or 0.1, "min_child_weight": 20, "colsample_bynode": 0.5}
+        centre["objective"] = f"reg:{self.loss}error"
         errors, self._boosters = np.empty(len(target)), []
         for held in (fold == index for index in np.unique(fold)):
             rest = xgboost.QuantileDMatrix(
                 inputs[~held], target[~held], weight=weights[~held], nthread=1, max_bin=common["max_bin"]
             )
-            self._boosters.append(xgboost.train(centre, rest, self.rounds or 120))
+            self._boosters.append(xgboost.train(centre, rest, self.rounds or 300))
             errors[held] = target[held] - self._boosters[-1].inplace_predict(inputs[held])
 
         typical = float(np.median(np.abs(errors))) + 1e-9

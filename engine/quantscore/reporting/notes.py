@@ -25,6 +25,8 @@ def notes_on(question: Question, table: pl.DataFrame) -> list[str]:
     notes = [*mapping_notes(checks.get("files", [])), *count_notes(checks.get("arms", {}), question.paired)]
     if checks.get("perfect_weather"):
         notes.append("With perfect weather, scores are better than a live forecast would get.")
+    if filtered := checks.get("arms_filtered_out"):
+        notes.append(f"Arms that --where leaves no row: {listing(filtered, 8)}.")
     if unobserved := checks.get("substations_without_actuals"):
         notes.append(f"Substations without any actual: {listing(unobserved, 8)}. Check that their names match.")
     if not question.paired:

@@ -73,7 +73,8 @@ class Accumulator:
     def _place(self, rows: pl.DataFrame, actual: NDArray[Any], capacity: NDArray[Any]) -> Codes:
         cells, numbering, state, codes = self.recipe.cells, self._numbering, self._state, self._codes[: rows.height]
         substations, names = substation_codes(rows["substation"])
-        if len(names) > len(self._names):
+        # Not by length alone: a name that another thread is still adding shows as blank.
+        if not names.equals(self._names):
             self._spans = np.pad(self._spans, ((0, len(names) - len(self._names)), (0, 0)))
             self._names, self._name_hashes = names, name_hashes(names)
         keyed_by_origin, valid = "origin" in self.recipe.preparation.key, microseconds(rows["valid_time"])

@@ -1,6 +1,7 @@
 """What a metric is made of. A measure is a number per row that is summed; a metric is a formula of such sums."""
 
 import math
+import pickle
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -36,6 +37,15 @@ class Metric:
     against_baseline: bool = False  # the formula takes the arm's means, then the baseline's
     median: bool = False  # the median of the measure: it has no totals, and so no interval
     beside: tuple[str, ...] = ()  # metrics that are always reported with it
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Results travel between processes, and a formula is often a lambda."""
+        import cloudpickle
+
+        return {"pickled": cloudpickle.dumps(vars(self))}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(pickle.loads(state["pickled"]))
 
 
 @dataclass(frozen=True)

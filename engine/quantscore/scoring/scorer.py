@@ -84,6 +84,7 @@ def make_totals(inputs: Inputs, selection: Selection, options: Measuring) -> Tot
         "files": describe_files(inputs.tables),
         "substations_without_actuals": counted.findings.unobserved,
         "perfect_weather": _with_perfect_weather(inputs),
+        "arms_filtered_out": counted.findings.filtered_arms,
         "selects_by_actual": any(
             inputs.variables[name].exact == ("actual",) for name in selecting if name in inputs.variables
         ),

@@ -39,6 +39,12 @@ def tally(inputs: Inputs, task: Sweep, common_rows: bool) -> Tally:
     first = sweep(task.keys_only("scored") if keys_first else task, pieces, "Scoring")
     arms = tuple(dict.fromkeys(arm for arm, _ in first.findings.counts))
     require_rows(inputs, first.findings, arms)
+    # Of the arms that share a file, a filter may keep only some.
+    named, counts = {frame.arm for frame in inputs.frames}, first.findings.counts
+    first.findings.filtered_arms = [
+        arm for arm in arms if arm not in named and 0 < counts[arm, "read"] == counts[arm, "filtered"]
+    ]
+    arms = tuple(arm for arm in arms if arm not in first.findings.filtered_arms)
     origins = (min(first.origins), max(first.origins)) if first.origins else None
     whole = Tally(
         first.totals[0] if first.totals else pl.DataFrame(), first.findings, arms, first.median_values, origins

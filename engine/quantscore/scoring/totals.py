@@ -1,5 +1,6 @@
 """Block totals: sums and counts per arm, substation, slice and block. All analysis starts from these."""
 
+import io
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -42,8 +43,9 @@ class Totals:
             name: getattr(self, name) for name in ("arms", "metrics", "by", "block", "meaning", "origins", "checks")
         }
         record |= {"format_version": FORMAT_VERSION, "quantscore": __version__, "convention": asdict(self.convention)}
-        with atomic(path) as unfinished, unfinished.open("wb") as file:
-            self.table.write_parquet(file, metadata={_METADATA_KEY: json.dumps(record)})
+        self.table.write_parquet(data := io.BytesIO(), metadata={_METADATA_KEY: json.dumps(record)})
+        with atomic(path) as unfinished:
+            unfinished.write_bytes(data.getvalue())
 
 
 def cell_keys(table: pl.DataFrame) -> list[str]:

@@ -44,6 +44,7 @@ refit = "3mo"
 [arms.xgboost]
 model = "xgboost"
 refit = "never"
+settings = {{ rounds = 100 }}
 
 [arms.gam_stack]
 preset = "gam_stack"
