@@ -43,7 +43,7 @@ class Blend:
 
 
 def _delay(given: Any, sources: Sequence[Any]) -> Span:
-    """Unless given, the longest that the frames' own backtests had, so that the default never sees more than they did."""
+    """Unless given, the longest that the frames' own backtests had, so that the default sees no more than they."""
     records = (recorded(file) for file in input_files(sources) if Path(file).is_file())
     texts = [record.get("telemetry_delay", "0m") for record in records] if given is None else [given]
     with at_key("--telemetry-delay"):
