@@ -23,7 +23,8 @@ from quantscore.backtesting import features
 from quantscore.backtesting.cache import Cache
 from quantscore.backtesting.fits import Fits
 from quantscore.backtesting.refit import Refit
-from quantscore.backtesting.runner import open_plan
+from quantscore.backtesting.runner import open_data
+from quantscore.studies.plan import read_plan
 from quantscore.backtesting.schedule import segments
 from quantscore.frames.levels import level_name
 from quantscore.models.splines import design
@@ -40,6 +41,10 @@ def months_of(name: str, arms: dict, months: int) -> dict:
     first = plan["backtest"]["first_origin"]
     plan["backtest"]["last_origin"] = pl.select(pl.lit(first).dt.offset_by(f"{months}mo")).item() - timedelta(1)
     return plan
+
+
+def open_plan(plan: dict):
+    return open_data(read_plan(plan).for_backtest, Path(), Cache(Path()))
 
 
 def refits(plan: dict):

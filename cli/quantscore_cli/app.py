@@ -1,5 +1,7 @@
 """The commands."""
 
+import shlex
+from pathlib import Path
 from typing import Any
 
 import click
@@ -18,6 +20,9 @@ def app() -> None:
 
 
 folder_option = click.option("--output", required=True, metavar="DIR", help="The folder to write into.")
+cache_option = click.option(
+    "--cache", metavar="DIR", help="Where finished work is kept. Default: .cache in the output folder."
+)
 frames_argument = click.argument("frames", nargs=-1, metavar="FRAME...")
 
 
@@ -85,7 +90,7 @@ def report(frames: tuple[str, ...], **options: Any) -> None:
 @app.command()
 @click.argument("plan")
 @folder_option
-@click.option("--cache", metavar="DIR", help="Where finished work is kept. Default: .cache in the output folder.")
+@cache_option
 def backtest(plan: str, output: str, cache: str | None) -> None:
     """Forecast every origin of a plan, and write one frame per arm.
 
@@ -100,6 +105,51 @@ def backtest(plan: str, output: str, cache: str | None) -> None:
     show(f"{result}\n")
     for note in result.notes:
         say(note)
+
+
+@app.group()
+def study() -> None:
+    """Run a pre-registered experiment, from one plan file to a verdict.
+
+    \b
+    Example:
+      qs study new study.toml
+      qs study register study.toml
+      qs study run study.toml --output out
+    """
+
+
+@study.command()
+@click.argument("plan", default="study.toml")
+def new(plan: str) -> None:
+    """Write a commented plan to start from, by default study.toml."""
+    with session():
+        qs.new_study(plan)
+    show(f"Edit {plan}. Next: qs study register {shlex.quote(plan)}\n")
+
+
+@study.command()
+@click.argument("plan")
+def register(plan: str) -> None:
+    """Check a plan, and record it before any result exists."""
+    with session():
+        standing = qs.register_study(plan)
+    show(f"Registered on {standing.time}, fingerprint {str(standing.fingerprint)[:16]}.\n")
+    if standing.void:
+        say(f"{standing.void} It is labelled post hoc.")
+    show(f"Next: qs study run {shlex.quote(plan)} --output out\n")
+
+
+@study.command()
+@click.argument("plan")
+@folder_option
+@cache_option
+def run(plan: str, output: str, cache: str | None) -> None:
+    """Make or load the arms, tune, run the controls, apply the decision rule, and write the result."""
+    with session():
+        result = qs.study(plan, output, cache)
+    show(f"{result}\n")
+    say(f"The result is in {Path(output) / 'result.html'}, and beside it as .md and .json.")
 
 
 @with_flags(*BLEND_OPTIONS)

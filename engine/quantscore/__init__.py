@@ -18,16 +18,19 @@ if TYPE_CHECKING:
     from quantscore.commands.forecasting import backtest, demo, presets, simulate
     from quantscore.commands.pages import report
     from quantscore.commands.scoring import score
+    from quantscore.commands.studying import new_study, register_study, study
     from quantscore.models.adapter import Training
     from quantscore.reporting.inspection import Inspection
     from quantscore.reporting.result import Result
     from quantscore.scoring.totals import Totals, load_totals, merge_totals
+    from quantscore.studies.result import Study
 
 __all__ = [
     "DataError",
     "Inspection",
     "QuantscoreError",
     "Result",
+    "Study",
     "Totals",
     "Training",
     "UsageError",
@@ -39,18 +42,23 @@ __all__ = [
     "demo",
     "load_totals",
     "merge_totals",
+    "new_study",
     "presets",
     "read_forecasts",
     "read_telemetry",
+    "register_study",
     "report",
     "score",
     "simulate",
+    "study",
 ]
 
 # Each name is imported on first use, so that one command never waits for another's libraries.
 _HOMES = {
     "commands.scoring": ("score",),
     "commands.forecasting": ("backtest", "simulate", "presets", "demo"),
+    "commands.studying": ("study", "register_study", "new_study"),
+    "studies.result": ("Study",),
     "commands.pages": ("report",),
     "commands.combining": ("blend", "apply_stages"),
     "models.adapter": ("Training",),

@@ -1,4 +1,4 @@
-"""The two ways a call is refused, and the wording that their messages share."""
+"""The ways a call is refused, and the wording that their messages share."""
 
 import difflib
 from collections.abc import Iterable
@@ -12,6 +12,14 @@ class QuantscoreError(ValueError):
 
 class DataError(QuantscoreError):
     """The data cannot be used as it is."""
+
+
+class Undefined(DataError):
+    """The data is sound, but the number that was asked for does not exist."""
+
+
+class NoRows(Undefined):
+    """A filter left nothing to score."""
 
 
 class UsageError(QuantscoreError):

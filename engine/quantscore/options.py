@@ -111,7 +111,12 @@ class Selection(Options):
 
     @property
     def tables(self) -> list[Table]:
-        return [self.actuals, self.capacity, self.conditions, self.exclude]
+        return [self.actuals, self.capacity, *self.condition_tables, self.exclude]
+
+    @property
+    def condition_tables(self) -> list[Table]:
+        given = self.conditions
+        return given if isinstance(given, list) else [] if given is None else [given]
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Files appear whole or not at all, and never in place of an input."""
 
+import logging
 import os
 import uuid
 from collections.abc import Iterable, Iterator
@@ -31,19 +32,44 @@ def atomic(target: str | Path, durable: bool = True) -> Iterator[Path]:
     path = path if in_place else path.resolve()
     unfinished = path if in_place else path.with_name(f".{uuid.uuid4().hex}.unfinished")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield unfinished
-        if durable and not in_place:
-            with unfinished.open("rb+") as file:
-                os.fsync(file.fileno())
-        if not in_place:
-            unfinished.replace(path)
-    except OSError as error:
-        cause = error.strerror or first_line(error)
-        raise DataError(f"Cannot write {target}: {cause}. Free some space or choose another place.") from error
+        with writing_to(target):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            yield unfinished
+            if durable and not in_place:
+                with unfinished.open("rb+") as file:
+                    os.fsync(file.fileno())
+            if not in_place:
+                unfinished.replace(path)
     finally:
         if not in_place and unfinished.exists():
             unfinished.unlink()
+
+
+@contextmanager
+def sole_writer(folder: Path) -> Iterator[None]:
+    """Runs that write into one folder take turns, since each reads back what it wrote."""
+    import filelock
+
+    lock = filelock.FileLock(folder / ".lock")
+    with writing_to(folder):
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            logging.getLogger("quantscore").warning("Another run is writing into %s. Waiting for it to end.", folder)
+            lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def writing_to(target: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or first_line(error)
+        raise DataError(f"Cannot write {target}: {cause}. Free some space or choose another place.") from error
 
 
 def write_text(target: str | Path, text: str) -> None:

@@ -1,18 +1,19 @@
 """A plan's arms, spelled out: `like`, presets and grids resolved, and every setting checked."""
 
-import itertools
 import json
 import re
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import resources
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field
 
 from quantscore.backtesting.data import Dataset
 from quantscore.backtesting.features import GROUPS
+from quantscore.backtesting.grids import Table, variants
 from quantscore.backtesting.plan import Section, at_key
 from quantscore.errors import UsageError, listing
 from quantscore.frames.durations import Duration, Span
@@ -21,9 +22,8 @@ from quantscore.stages.registry import stage_parts
 from quantscore.stages.spread_table import SpreadTable
 from quantscore.stages.stage import Stage
 
-MAX_ARMS = 5000
+_NAME = r"[^\W_][\w .+=-]{0,120}"
 _SOURCES = ("model", "frame", "blend")
-Table = dict[str, Any]
 OrNever = Annotated[
     Duration | None, BeforeValidator(lambda given: None if given in ("never", "all", "none") else given)
 ]
@@ -52,6 +52,7 @@ class Stored(Section):
 class Blending(Section):
     blend: Annotated[tuple[str | Table, ...], Field(min_length=2, max_length=100)]
     weights: Literal["shared", "per_substation"] = "shared"
+    drop_one: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class Blend:
     members: tuple["Arm", ...]
     names: tuple[str, ...] = field(compare=False)
     per_substation: bool
+    copy: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,13 @@ class Arm:
             default=0,
         )
 
+    def again(self) -> "Arm":
+        """The same arm, sharing no fit with this one; a blend shares its members, but not its weights."""
+        source = self.source
+        if isinstance(source, Fitted):
+            return replace(self, source=replace(source, identity=f"{source.identity} again"))
+        return replace(self, source=replace(source, copy=True)) if isinstance(source, Blend) else self
+
 
 def make_stage(written: Any, key: str) -> Stage:
     with at_key(key):
@@ -97,17 +106,25 @@ def make_stage(written: Any, key: str) -> Stage:
         return kind.model_validate(settings)
 
 
+def file_safe(name: str) -> str:
+    return re.sub(r"[^-.=+\w ]", "_", name)
+
+
 def presets_text() -> str:
     return resources.files(__package__).joinpath("presets.toml").read_text(encoding="utf-8")
 
 
-def resolve_arms(data: Dataset) -> dict[str, Arm]:
-    return _Resolver(data).all()
+def resolve_arms(written: Mapping[str, Table], folder: Path, data: Dataset | None) -> dict[str, Arm]:
+    """Without `data`, all is checked that can be, but the arms cannot be run."""
+    return _Resolver(written, folder, data).all()
 
 
 class _Resolver:
-    def __init__(self, data: Dataset) -> None:
-        self.data, self.written, self.presets = data, data.plan.arms, tomllib.loads(presets_text())["arms"]
+    def __init__(self, written: Mapping[str, Table], folder: Path, data: Dataset | None) -> None:
+        self.written, self.folder, self.data = written, folder, data
+        self.presets = tomllib.loads(presets_text())["arms"]
+        if not data:
+            return
         for name, columns in data.plan.input_groups.items():
             if name in GROUPS or (lacking := set(columns) - set(data.variables)):
                 cause = "this name is taken" if name in GROUPS else f"the weather has no {listing(sorted(lacking))}"
@@ -115,15 +132,18 @@ class _Resolver:
 
     def all(self) -> dict[str, Arm]:
         arms: dict[str, Arm] = {}
+        taken = set()
         for name, table in self.written.items():
-            if not re.fullmatch(r"[^\W_][\w .+=-]{0,120}", name):
-                raise UsageError(
-                    f"arms.{name}: an arm's name is also a file's. Use letters, digits, spaces and _ . + = -"
-                )
-            for suffix, variant in _variants(self._inherit(table, f"arms.{name}", [name]), f"arms.{name}"):
-                if (name + suffix).casefold() in map(str.casefold, arms):
-                    raise UsageError(f"arms.{name}: two arms are named '{name + suffix}'. Rename one.")
-                arms[name + suffix] = self._arm(variant, f"arms.{name}", [name])
+            key = f"arms.{name}"
+            if not re.fullmatch(_NAME, name):
+                raise UsageError(f"{key}: an arm's name is also a file's. Use letters, digits, spaces and _ . + = -")
+            for suffix, variant in variants(self._inherit(table, key, [name]), key):
+                arm = self._arm(variant, key, [name])
+                for ending, own in (("", arm), *(_with_one_dropped(arm, variant) if variant.get("drop_one") else ())):
+                    if (full := name + suffix + ending).casefold() in taken:
+                        raise UsageError(f"{key}: two arms are named '{full}'. Rename one.")
+                    taken.add(full.casefold())
+                    arms[full] = own
         return arms
 
     def _named(self, name: Any, key: str, trail: Sequence[str]) -> Table:
@@ -165,8 +185,8 @@ class _Resolver:
             )
         with at_key(key, kinds[0]):
             source = kinds[0].model_validate(own)
-        carried = {*self.data.variables, *["temperature_sd"] * self.data.has_ensemble}
-        for index, stage in enumerate(stages if isinstance(source, Fitting) else ()):
+        carried = self.data.carried if self.data else ()
+        for index, stage in enumerate(stages if isinstance(source, Fitting) and self.data else ()):
             if lacking := [name for name in stage.needs if name not in carried]:
                 raise UsageError(
                     f"{key}.stages.{index}: {stage.name} needs the forecast {lacking[0]}. "
@@ -193,92 +213,65 @@ class _Resolver:
     def _fitted(self, keys: Fitting, key: str) -> Fitted:
         data = self.data
         with at_key(f"{key}.model"):
-            model = model_class(keys.model, data.folder)
+            model = model_class(keys.model, self.folder)
         with at_key(f"{key}.settings", model if issubclass(model, BaseModel) else None):
             made = model(**keys.settings)
-        sets = {"weather": data.variables, **{name: (name,) for name in data.variables}, **data.plan.input_groups}
-        for option, name in (*(("with", name) for name in keys.added), *(("without", name) for name in keys.without)):
-            if name not in (*GROUPS, *sets):
-                raise UsageError(
-                    f"{key}.{option}: there is no input group '{name}'. Choose from: "
-                    f"{listing(dict.fromkeys((*GROUPS, *sets)))}."
-                )
-        wanted = [name for name in (*getattr(made, "inputs", DEFAULT_INPUTS), *keys.added) if name not in keys.without]
-        used = {one for name in wanted for one in sets.get(name, ())} - {
-            one for name in keys.without if name != "weather" for one in sets.get(name, ())
-        }
-        groups, variables = (
-            tuple(name for name in GROUPS if name in wanted and name != "weather"),
-            tuple(name for name in data.variables if name in used),
-        )
-        if "weather" in wanted and data.observed and not data.weather_file:
-            raise UsageError(
-                f"{key}: observed weather would show the future. "
-                f'Give data.weather_forecast, set data.perfect_weather = true, or add without = ["weather"].'
-            )
-        if lacking := set(getattr(made, "needs", ())) - set(groups):
-            raise UsageError(f"{key}.without: {keys.model} cannot do without {listing(lacking)}. Keep it.")
-        if not groups and not variables:
-            raise UsageError(f"{key}.without: no inputs are left. Keep some.")
-        if (
-            variables
-            and keys.train_on == "observed"
-            and (lacking := set(variables) - set(data.observed.variables if data.observed else ()))
-        ):
-            raise UsageError(
-                f"{key}: there is no observed {listing(sorted(lacking))} to train on. "
-                f'Add it to data.weather, drop it with without, or set train_on = "forecasts".'
-            )
-        if keys.train_on == "forecasts" and not data.forecast:
-            raise UsageError(f"{key}.train_on: there are no forecasts. Give data.weather_forecast.")
-        if not (data.has_ensemble and variables):
-            keys = keys.model_copy(update={"ensemble": "control"})
+        keys, groups, variables = _inputs(keys, made, data, key) if data else (keys, (), ())
         identity = json.dumps(
             [keys.model_dump(exclude={"added", "without"}), groups, variables], sort_keys=True, default=str
         )
         return Fitted(identity, keys, model, groups, variables)
 
 
-def _variants(table: Table, key: str) -> Iterator[tuple[str, Table]]:
-    """Each combination of a grid's values, and the ending that it gives the arm's name."""
-    table = dict(table)
-    grid = dict(_paths(table.pop("grid", {}), (), f"{key}.grid"))
-    for count, values in enumerate(itertools.product(*grid.values())):
-        if count == MAX_ARMS:
-            raise UsageError(f"{key}.grid: it makes over {MAX_ARMS:,} arms, the limit. Use fewer values.")
-        variant = table
-        for path, value in zip(grid, values, strict=True):
-            variant = _with(variant, path, value, f"{key}.grid")
-        texts = (re.sub(r"[^\w.+-]+", "+", str(value).lower()).strip("+") or "none" for value in values)
-        yield "".join(f"__{path[-1]}={text}" for path, text in zip(grid, texts, strict=True)), variant
+def _with_one_dropped(arm: Arm, table: Table) -> Iterator[tuple[str, Arm]]:
+    """The blend without each member; and each member alone, unless it is an arm of the plan already."""
+    blend = arm.source
+    assert isinstance(blend, Blend)
+    for index, (name, written) in enumerate(zip(blend.names, table["blend"], strict=True)):
+        members, names = ((*each[:index], *each[index + 1 :]) for each in (blend.members, blend.names))
+        label = file_safe(name)
+        yield f"__without={label}", replace(arm, source=Blend(members, names, blend.per_substation))
+        if not isinstance(written, str):
+            yield f"__only={label}", blend.members[index]
 
 
-def _paths(grid: Any, path: tuple[str, ...], key: str) -> Iterator[tuple[tuple[str, ...], list[Any]]]:
-    if isinstance(grid, Mapping):
-        for name, inner in grid.items():
-            yield from _paths(inner, (*path, *name.split(".")), key)
-    elif path and isinstance(grid, list) and grid:
-        yield path, grid
-    else:
-        raise UsageError(
-            f'{".".join([key, *path])}: give each key a list of values, such as half_life = ["3mo", "6mo"].'
-        )
-
-
-def _with(table: Table, path: Sequence[str], value: Any, key: str) -> Table:
-    """A path that starts with a stage's name reaches into that stage."""
-    if len(path) == 1:
-        return table | {path[0]: value}
-    if isinstance(inner := table.get(path[0], {} if path[0] == "settings" else None), dict):
-        return table | {path[0]: _with(inner, path[1:], value, key)}
-    written = table.get("stages")
-    stages = (
-        [stage if isinstance(stage, dict) else {"stage": stage} for stage in written]
-        if isinstance(written, list)
-        else []
-    )
-    if not any(stage.get("stage") == path[0] for stage in stages):
-        raise UsageError(f"{key}.{path[0]}: the arm has no such stage or table. Use settings.NAME or STAGE.NAME.")
-    return table | {
-        "stages": [_with(stage, path[1:], value, key) if stage.get("stage") == path[0] else stage for stage in stages]
+def _inputs(keys: Fitting, made: Model, data: Dataset, key: str) -> tuple[Fitting, tuple[str, ...], tuple[str, ...]]:
+    """The groups and weather variables that a model gets, checked against the data."""
+    sets = {"weather": data.variables, **{name: (name,) for name in data.variables}, **data.plan.input_groups}
+    for option, name in (*(("with", name) for name in keys.added), *(("without", name) for name in keys.without)):
+        if name not in (*GROUPS, *sets):
+            raise UsageError(
+                f"{key}.{option}: there is no input group '{name}'. Choose from: "
+                f"{listing(dict.fromkeys((*GROUPS, *sets)))}."
+            )
+    wanted = [name for name in (*getattr(made, "inputs", DEFAULT_INPUTS), *keys.added) if name not in keys.without]
+    used = {one for name in wanted for one in sets.get(name, ())} - {
+        one for name in keys.without if name != "weather" for one in sets.get(name, ())
     }
+    groups, variables = (
+        tuple(name for name in GROUPS if name in wanted and name != "weather"),
+        tuple(name for name in data.variables if name in used),
+    )
+    if "weather" in wanted and data.observed and not data.weather_file:
+        raise UsageError(
+            f"{key}: observed weather would show the future. "
+            f'Give data.weather_forecast, set data.perfect_weather = true, or add without = ["weather"].'
+        )
+    if lacking := set(getattr(made, "needs", ())) - set(groups):
+        raise UsageError(f"{key}.without: {keys.model} cannot do without {listing(lacking)}. Keep it.")
+    if not groups and not variables:
+        raise UsageError(f"{key}.without: no inputs are left. Keep some.")
+    if (
+        variables
+        and keys.train_on == "observed"
+        and (lacking := set(variables) - set(data.observed.variables if data.observed else ()))
+    ):
+        raise UsageError(
+            f"{key}: there is no observed {listing(sorted(lacking))} to train on. "
+            f'Add it to data.weather, drop it with without, or set train_on = "forecasts".'
+        )
+    if keys.train_on == "forecasts" and not data.forecast:
+        raise UsageError(f"{key}.train_on: there are no forecasts. Give data.weather_forecast.")
+    if not (data.has_ensemble and variables):
+        keys = keys.model_copy(update={"ensemble": "control"})
+    return keys, groups, variables

@@ -37,14 +37,14 @@ def digest(*parts: Any) -> str:
 
 
 @functools.cache
-def own_code() -> str:
-    """All of our source that can change a forecast."""
-    engine = Path(__file__).parents[1]
-    folders = [
-        Path(quantscore_kernels.__file__).parent,
-        *(engine / name for name in ("frames", "models", "stages", "backtesting")),
+def own_code(*more: str) -> str:
+    """All of our source that can change a forecast, and the files that match `more`."""
+    engine, patterns = Path(__file__).parents[1], ("frames/*.py", "models/*.py", "stages/*.py", "backtesting/*.py")
+    files = [
+        *Path(quantscore_kernels.__file__).parent.glob("*.py"),
+        *(file for pattern in (*patterns, *more) for file in engine.glob(pattern)),
     ]
-    return digest(*(path.read_bytes() for folder in folders for path in sorted(folder.glob("*.py"))))
+    return digest(*(file.read_bytes() for file in sorted(files)))
 
 
 def code_behind(model: type) -> tuple[str, dict[str, str]]:

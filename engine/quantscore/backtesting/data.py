@@ -1,9 +1,10 @@
 """A plan's files, opened and checked once, and then handed out a substation at a time."""
 
+import copy
 import threading
 from collections import OrderedDict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quantscore.backtesting.plan import Plan
+from quantscore.backtesting.plan import FILE_KEYS, Plan, located
 from quantscore.backtesting.site import Place, Site, holiday_calendar
 from quantscore.backtesting.weather import Weather, issues, observations
 from quantscore.backtesting.weather_files import WeatherFile, open_weather, open_weather_forecast
@@ -37,11 +38,24 @@ class NoForecast(Exception):
     """One substation cannot be forecast. The others go on."""
 
 
+def _unchanged(site: Site) -> Site:
+    return site
+
+
+@dataclass(frozen=True)
+class Alteration:
+    """Other readings than the files', for a control. Only the forecasts that it asks for are made."""
+
+    change: Callable[[Site], Site] = _unchanged
+    wanted: Mapping[str, Sequence[tuple[int, int]]] = field(default_factory=dict)  # rising stretches of valid time
+    refit_from: int | None = None  # fits that serve this origin or a later one are not taken from other runs
+
+
 class Dataset:
     def __init__(self, plan: Plan, folder: Path) -> None:
         self.plan, self.folder, data = plan, folder, plan.data
         reading = data.reading
-        load = open_telemetry(self.path(data.load), replace(reading, stamps=data.stamps), data.where, data.missing)
+        load = open_telemetry(self.path(str(data.load)), replace(reading, stamps=data.stamps), data.where, data.missing)
         self.observed = open_weather(self.path(data.weather), reading) if data.weather else None
         self.forecast = (
             open_weather_forecast(self.path(data.weather_forecast), reading) if data.weather_forecast else None
@@ -70,19 +84,24 @@ class Dataset:
         if period and plan.backtest.horizon.length < (data.period.length if data.period else period // _MICROSECOND):
             raise UsageError(f"backtest.horizon: it is shorter than one period of {load.label}. Give a longer one.")
         self._sites: OrderedDict[str, Site] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock, self.alteration = threading.Lock(), Alteration()
 
     def path(self, name: str) -> str:
-        return name if "://" in name else str(self.folder / Path(name).expanduser())
+        return located(self.folder, name)
+
+    def altered(self, alteration: Alteration) -> "Dataset":
+        other = copy.copy(self)
+        other.places = {name: self.places[name] for name in alteration.wanted or self.places}
+        other._sites, other._lock, other.alteration = OrderedDict(), threading.Lock(), alteration
+        return other
+
+    def last_origin(self, name: str) -> int:
+        wanted = self.alteration.wanted
+        return min(self.plan.last_origin, wanted[name][-1][1]) if wanted else self.plan.last_origin
 
     @property
     def files(self) -> list[str]:
-        data = self.plan.data
-        return [
-            self.path(name)
-            for name in (data.load, data.weather, data.weather_forecast, data.sites, data.exclude)
-            if name
-        ]
+        return [self.path(name) for key in FILE_KEYS if (name := getattr(self.plan.data, key))]
 
     @property
     def weather_file(self) -> WeatherFile | None:
@@ -96,6 +115,19 @@ class Dataset:
     @property
     def has_ensemble(self) -> bool:
         return self.forecast is not None and len(self.forecast.members) > 1
+
+    @property
+    def carried(self) -> list[str]:
+        """The weather that every frame has beside its forecasts, for stages and slices."""
+        known = "temperature" in self.variables
+        observed = known and self.forecast and self.observed and "temperature" in self.observed.variables
+        held = {
+            "temperature": known,
+            "temperature_sd": known and self.has_ensemble,
+            "observed_temperature": observed,
+            "irradiance": "irradiance" in self.variables,
+        }
+        return [name for name in held if held[name]]
 
     def _require_overlap(self, label: str, substations: Sequence[str]) -> None:
         if self._readings.keys().isdisjoint(substations):
@@ -138,7 +170,7 @@ class Dataset:
     def site(self, name: str) -> Site:
         with self._lock:
             if name not in self._sites:
-                self._sites[name] = self._build(self.places[name])
+                self._sites[name] = self.alteration.change(self._build(self.places[name]))
             self._sites.move_to_end(name)
             if len(self._sites) > _SITES_KEPT:
                 self._sites.popitem(last=False)
@@ -154,7 +186,10 @@ class Dataset:
         if not 0 < (end - stamps[0]) // period < _MOST_PERIODS:
             raise NoForecast(f"its readings start on {rows['valid_time'][0]:%Y-%m-%d}, too far from the origins")
         times = np.arange(stamps[0], end, period)
-        load, inside = np.full(len(times), np.nan), stamps < end
+        load, inside = (
+            np.full(len(times), np.nan),
+            stamps < min(end, plan.instant(plan.holdout) if plan.holdout else end),
+        )
         load[(stamps[inside] - stamps[0]) // period] = rows["actual"].to_numpy()[inside]
         history = np.abs(load[: timing.visible(times, plan.first_origin)])
         capacity = place.capacity or (float(np.nanpercentile(history, 99)) if np.isfinite(history).any() else 0)

@@ -12,7 +12,8 @@ from quantscore.frames.durations import DAY, HOUR
 from quantscore_kernels.native import Ints
 
 GROUPS = ("calendar", "lead", "solar", "weather", "lags", "past_weeks")
-FROM_ORIGIN = {"lead", "lags", "past_weeks"}
+FROM_READINGS = {"lags", "past_weeks"}
+FROM_ORIGIN = {"lead", *FROM_READINGS}
 IN_LOAD_UNITS = r"^(lag|recent|week)_.*$"
 _STALE = 3 * HOUR
 

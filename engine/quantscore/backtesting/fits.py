@@ -1,5 +1,6 @@
 """All the fits that a plan needs, taken from the cache or made in parallel."""
 
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -57,7 +58,8 @@ class Fits:
         for fitted, warm_up in warm_ups.items():
             groups = map(tuple, pools.values()) if fitted.keys.pooled else ((name,) for name in self.data.places)
             for substations, segment in itertools.product(groups, segments(self.data.plan, fitted.keys.refit, warm_up)):
-                wanted[substations, segment, fitted.keys.model].append(fitted)
+                if segment.first <= self.data.last_origin(substations[0]):
+                    wanted[substations, segment, fitted.keys.model].append(fitted)
         order = sorted(wanted, key=lambda key: (key[0], key[1].first))
         return [
             _Task(substations, segment, tuple(wanted[substations, segment, model]))
@@ -74,6 +76,7 @@ class Fits:
         if not sites:
             return [Done(task.segment, None, {}, problem)] * len(task.models)
         plan, refit = self.data.plan, Refit(self.data.plan, sites, task.segment)
+        doubted = self.data.alteration.refit_from
         common = digest(
             own_code(),
             task.segment,
@@ -81,20 +84,30 @@ class Fits:
             plan.backtest.horizon,
             plan.first_origin % min(task.segment.every, plan.backtest.horizon.length),
             *(self._seen(site, task.segment) for site in sites),
+            doubted is not None and task.segment.last >= doubted,
         )
+
+        @functools.cache
+        def readings(origin: int) -> str:
+            return digest(origin, *(site.load[: site.visible(origin)] for site in sites))
+
         return [
-            self._fit(refit, fitted, digest(common, fitted.identity, self.code[fitted.model])) for fitted in task.models
+            self._fit(
+                refit,
+                fitted,
+                digest(common, readings(refit.last_to_read(fitted)), fitted.identity, self.code[fitted.model]),
+            )
+            for fitted in task.models
         ]
 
     def _seen(self, site: Site, segment: Segment) -> str:
-        """All the data that a segment can see, and no more: later readings must not make its fit look new."""
+        """All that a segment can see beside the load, and no more: later data must not make its fit look new."""
         weather, end = site.weather, segment.last + self.data.plan.backtest.horizon.length + DAY
         parts = [
             site.place,
             site.timing,
             site.capacity,
             site.times[0],
-            site.load[: site.visible(segment.last)],
             weather.perfect,
             weather.members,
         ]

@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from quantscore.backtesting import features
 from quantscore.backtesting.arms import Arm, Blend, Fitted, Stored
 from quantscore.backtesting.cache import Cache, Entry, digest, own_code
-from quantscore.backtesting.data import Dataset, NoForecast
+from quantscore.backtesting.data import Alteration, Dataset, NoForecast
 from quantscore.backtesting.fits import Fits
 from quantscore.backtesting.site import Site
 from quantscore.errors import DataError, listing
@@ -24,7 +25,6 @@ from quantscore.stages.registry import Chain, run_chains
 from quantscore.stages.stored import load_arms
 
 Source = Fitted | Stored | Blend
-_CARRIED = ("temperature", "temperature_sd", "observed_temperature", "irradiance")
 
 
 @dataclass(frozen=True)
@@ -64,14 +64,15 @@ class Parts:
         for need in needs:
             if isinstance(source := need.arm.source, Fitted):
                 warm_ups[source] = max(warm_ups.get(source, 0), need.warm_up)
-        self.fits = Fits(data, cache, warm_ups)
         self.parts: dict[tuple[Need, str], Part] = {}
         self.blends: dict[tuple[Source, int], tuple[str, pl.DataFrame]] = {}
         waiting = dict.fromkeys(needs)
-        while ready := [need for need in waiting if waiting.keys().isdisjoint(need.members)]:
-            self._make(ready)
-            for need in ready:
-                del waiting[need]
+        with threadpool_limits(1):  # each task has a core to itself
+            self.fits = Fits(data, cache, warm_ups)
+            while ready := [need for need in waiting if waiting.keys().isdisjoint(need.members)]:
+                self._make(ready)
+                for need in ready:
+                    del waiting[need]
 
     def entry(self, key: str, *tables: str) -> Entry:
         if (entry := self.cache.get(key, tables)) is None:
@@ -111,7 +112,7 @@ class Parts:
         """The key under which each substation's blended rows are kept, and the weights."""
         inputs = [[self.parts[member, name].key for member in members] for name in self.data.places]
         key, complete = (
-            digest(own_code(), source.names, source.per_substation, inputs),
+            digest(own_code(), source.names, source.per_substation, source.copy, inputs),
             [name for name, own in zip(self.data.places, inputs, strict=True) if all(own)],
         )
         if not complete:
@@ -137,21 +138,20 @@ class Parts:
             identity, load = self._source(needs[0], site)
         except NoForecast as reason:
             return dict.fromkeys(needs, Part(None, str(reason)))
+        last, wanted = self.data.last_origin(name), self.data.alteration.wanted.get(name, ())
         common = digest(
-            own_code(), identity, site.digest, needs[0].warm_up, plan.first_origin, plan.last_origin, plan.levels
+            own_code(), identity, site.digest, needs[0].warm_up, plan.first_origin, last, plan.levels, wanted
         )
         parts = {need: Part(digest(common, need.arm.stages, need.reach)) for need in needs}
         if missing := [need for need in needs if not self.cache.get(str(parts[need].key))]:
-            rows = load().filter(
-                pl.col("origin").to_physical().is_between(plan.first_origin - needs[0].warm_up, plan.last_origin)
-            )
+            rows = load().filter(pl.col("origin").to_physical().is_between(plan.first_origin - needs[0].warm_up, last))
             if not rows.height:
                 return dict.fromkeys(needs, Part(None, "its frame has no forecast between the first and last origin"))
             forecasts = Forecasts.of(rows, plan.levels, site.timing, site.place.timezone)
             for chain, result in self._staged(forecasts, [need.arm.stages for need in missing]):
                 for need in (need for need in missing if need.arm.stages == chain):
                     parts[need] = (
-                        Part(None, result) if isinstance(result, str) else self._keep(parts[need], need, result)
+                        Part(None, result) if isinstance(result, str) else self._keep(parts[need], need, result, wanted)
                     )
         return parts
 
@@ -166,13 +166,17 @@ class Parts:
             for chain in waiting:
                 yield from self._staged(forecasts, [chain]) if len(waiting) > 1 else [(chain, str(error).rstrip("."))]
 
-    def _keep(self, part: Part, need: Need, result: Forecasts) -> Part:
+    def _keep(self, part: Part, need: Need, result: Forecasts, wanted: Sequence[tuple[int, int]]) -> Part:
         start, frame = self.data.plan.first_origin, result.frame()
         frame = frame.filter(pl.col("origin").to_physical() >= start - need.reach)
         frame = frame.cast({name: pl.Float32 for name in ("mean", *map(level_name, result.levels)) if name in frame})
         if not frame.height:
             return Part(None, "there were too few visible readings or errors to forecast from")
         lacking = int((result.origin >= start).sum() - (microseconds(frame["origin"]) >= start).sum())
+        if wanted:
+            frame = frame.filter(
+                np.searchsorted(np.ravel(wanted), microseconds(frame["valid_time"]), side="right") % 2 == 1
+            )
         self.cache.put(
             str(part.key),
             Entry(
@@ -209,13 +213,11 @@ class Parts:
         """Keys, actuals, and the weather that stages and slices may want, which is the same in every arm."""
         pairs, weather = features.forecast_pairs(site, origins, self.data.plan.backtest.horizon.length), site.weather
         columns = {"actual": site.load[pairs.index], "capacity": np.full(len(pairs.index), site.capacity)}
-        if weather.variables:
-            known = features.forecast_weather(
-                site, pairs, None, weather.members > 1 and "temperature" in weather.variables
-            )
-            if not weather.perfect and "temperature" in weather.observed:
+        if carried := self.data.carried:
+            known = features.forecast_weather(site, pairs, None, "temperature_sd" in carried)
+            if "observed_temperature" in carried:
                 known["observed_temperature"] = features.observed_weather(site, pairs, None)["temperature"]
-            columns |= {name: known[name].astype(np.float32) for name in _CARRIED if name in known}
+            columns |= {name: known[name].astype(np.float32) for name in carried}
         keys = {
             "substation": site.place.name,
             "origin": as_times(pairs.origin),
@@ -233,3 +235,12 @@ def _with_facts(rows: pl.DataFrame, site: Site) -> pl.DataFrame:
         .join(readings, on="valid_time", how="left")
         .with_columns(capacity=site.capacity)
     )
+
+
+def forecast_altered(data: Dataset, alteration: Alteration, cache: Cache, arms: Sequence[Arm]) -> Parts:
+    """Pools and blends tie substations together, so for them all are forecast up to the last time that is wanted."""
+    sources = [need.arm.source for need in with_members(map(Need, arms))]
+    if any(isinstance(one, Blend) or (isinstance(one, Fitted) and one.keys.pooled) for one in sources):
+        end = max(stretches[-1][1] for stretches in alteration.wanted.values())
+        alteration = replace(alteration, wanted=dict.fromkeys(data.places, ((-(2**62), end),)))
+    return Parts(data.altered(alteration), cache, arms)

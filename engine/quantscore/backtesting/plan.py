@@ -1,25 +1,27 @@
 """The plan file, as far as a backtest needs it. Every mistake is reported by its key."""
 
 import difflib
+import os
 import tomllib
 import zoneinfo
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StrictInt, ValidationError, model_validator
 
 from quantscore.backtesting.site import holiday_calendar
 from quantscore.errors import DataError, QuantscoreError, UsageError, first_line
 from quantscore.frames.durations import DAY, MINUTE, Delay, Duration, Span
 from quantscore.frames.levels import tidy_level
-from quantscore.options import DEFAULT_LEVELS, MAX_LEVELS, Reading
+from quantscore.options import DEFAULT_LEVELS, MAX_LEVELS, Reading, Simulating, reject_unknown
 
 FORMAT_VERSION = 1
 MAX_ORIGINS = 1_000_000
 MAX_HORIZON_DAYS = 1000
+FILE_KEYS = ("load", "weather", "weather_forecast", "sites", "exclude")
 
 
 class Section(BaseModel):
@@ -36,7 +38,8 @@ def _calendar(code: str) -> str:
 
 
 class Data(Section):
-    load: str
+    load: str | None = None
+    simulate: dict[str, StrictInt] | None = None
     weather: str | None = None
     weather_forecast: str | None = None
     perfect_weather: bool = False
@@ -58,7 +61,12 @@ class Data(Section):
 
     @model_validator(mode="after")
     def _weather_is_honest(self) -> "Data":
-        if self.perfect_weather and (self.weather_forecast or not self.weather):
+        if self.simulate is not None:
+            reject_unknown(self.simulate, (Simulating,))
+            Simulating(**self.simulate)
+            if given := [name for name in FILE_KEYS if getattr(self, name)]:
+                raise ValueError(f"simulate makes its own {given[0]}. Keep one of the two")
+        elif self.perfect_weather and (self.weather_forecast or not self.weather):
             raise ValueError(
                 "perfect_weather stands `weather` in for a forecast. Give `weather`, and no `weather_forecast`"
             )
@@ -84,12 +92,17 @@ class Plan(Section):
     format_version: Literal[1] = 1
     data: Data
     backtest: Backtest
+    holdout: date | None = None  # no reading from this day on is learned from or scored
     input_groups: dict[str, tuple[str, ...]] = {}
     arms: Annotated[dict[str, dict[str, Any]], Field(min_length=1)]
 
     @model_validator(mode="after")
     def _origins_are_sound(self) -> "Plan":
         every, horizon = self.backtest.every, self.backtest.horizon
+        if not self.data.load and self.data.simulate is None:
+            raise ValueError("data.load: this key is needed, unless data.simulate makes up a network")
+        if self.holdout and self.instant(self.holdout) <= self.first_origin:
+            raise ValueError("study.holdout: it leaves nothing to score. Give a day after the first origin")
         if self.last_origin < self.first_origin:
             raise ValueError("backtest.last_origin is before first_origin. Swap them")
         if every.months or every.fixed < MINUTE or (self.last_origin - self.first_origin) // every.fixed >= MAX_ORIGINS:
@@ -100,10 +113,10 @@ class Plan(Section):
             raise ValueError(f"backtest.horizon is over the limit of {MAX_HORIZON_DAYS:,} days")
         return self
 
-    def _instant(self, moment: date) -> int:
+    def instant(self, moment: date) -> int:
         moment = moment if isinstance(moment, datetime) else datetime(moment.year, moment.month, moment.day)
         if not 1900 <= moment.year < 2200:
-            raise ValueError(f"backtest: the origin {moment} is outside the years 1900 to 2199")
+            raise ValueError(f"the time {moment} is outside the years 1900 to 2199")
         return (
             round(moment.replace(tzinfo=moment.tzinfo or zoneinfo.ZoneInfo(self.data.timezone or "UTC")).timestamp())
             * 10**6
@@ -111,11 +124,14 @@ class Plan(Section):
 
     @property
     def first_origin(self) -> int:
-        return self._instant(self.backtest.first_origin)
+        return self.instant(self.backtest.first_origin)
 
     @property
     def last_origin(self) -> int:
-        return self._instant(self.backtest.last_origin)
+        first, last = self.first_origin, self.instant(self.backtest.last_origin)
+        if self.holdout and last >= (barred := self.instant(self.holdout)) > first:
+            return barred - 1 - (barred - 1 - first) % self.backtest.every.length
+        return last
 
     @property
     def levels(self) -> tuple[float, ...]:
@@ -135,6 +151,13 @@ def at_key(key: str, model: type[BaseModel] | None = None) -> Iterator[None]:
         raise UsageError(f"{key}: {first_line(error)}.") from error
 
 
+def _section_in(annotation: Any) -> Any:
+    """The section within a type such as dict[str, Section | None]."""
+    if hasattr(annotation, "model_fields") and not get_args(annotation):
+        return annotation
+    return next(filter(None, map(_section_in, get_args(annotation))), None)
+
+
 def _describe(key: str, problem: Mapping[str, Any], model: Any) -> str:
     place, message = (
         ".".join(filter(None, [key, *map(str, problem["loc"])])),
@@ -142,7 +165,11 @@ def _describe(key: str, problem: Mapping[str, Any], model: Any) -> str:
     )
     if problem["type"] == "extra_forbidden":
         for step in problem["loc"][:-1]:
-            model = model.model_fields[step].annotation if step in getattr(model, "model_fields", ()) else None
+            model = (
+                _section_in(model.model_fields[step].annotation)
+                if step in getattr(model, "model_fields", ())
+                else model
+            )
         known = [field.alias or name for name, field in getattr(model, "model_fields", {}).items()]
         close = difflib.get_close_matches(str(problem["loc"][-1]), known, n=1)
         message = "unknown key. " + (
@@ -157,5 +184,18 @@ def read_toml(path: Path) -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}. Check the path.") from error
-    except (UnicodeError, tomllib.TOMLDecodeError) as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"it is not TOML in UTF-8: {first_line(error)}. Mend that place.") from error
+
+
+@contextmanager
+def in_plan(label: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{label}: {error}") from error
+
+
+def located(folder: Path, name: str) -> str:
+    """A path in a plan is relative to the plan."""
+    return name if "://" in name else str(folder / os.path.expanduser(name))  # noqa: PTH111 (never raises)

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,9 +41,15 @@ class Refit:
 
     def __init__(self, plan: Plan, sites: Sequence[Site], segment: Segment) -> None:
         self.plan, self.sites, self.segment = plan, sites, segment
-        self.pairs = [features.forecast_pairs(site, segment.origins, plan.backtest.horizon.length) for site in sites]
         self.is_last = segment.last + segment.every > plan.last_origin  # only the last fit is explained
         self._done: dict[Any, Any] = {}
+
+    @cached_property
+    def pairs(self) -> list[Pairs]:
+        return [
+            features.forecast_pairs(site, self.segment.origins, self.plan.backtest.horizon.length)
+            for site in self.sites
+        ]
 
     def fit(self, fitted: Fitted) -> Fit:
         model = fitted.make()
@@ -60,6 +67,15 @@ class Refit:
             "explained": self.is_last,
         }
         return Fit(forecasts, facts, model.explain() if self.is_last and hasattr(model, "explain") else None)
+
+    def last_to_read(self, fitted: Fitted) -> int:
+        """The last origin whose visible readings can change the forecasts. Without lags, that of the fit."""
+        if features.FROM_READINGS & set(fitted.groups):
+            return self.segment.last
+        try:
+            return int(self._once("first with history", lambda: self._first_with_history(None)))
+        except NoForecast:
+            return self.segment.last
 
     def _once(self, key: Any, compute: Any) -> Any:
         if key not in self._done:

@@ -1,6 +1,5 @@
 """A plan to a folder of forecast frames, with the record of how they were made."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -8,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from quantscore.backtesting.arms import Arm, Blend, Fitted, Stored, resolve_arms
 from quantscore.backtesting.cache import Cache, Entry, digest
 from quantscore.backtesting.data import Dataset
 from quantscore.backtesting.parts import Need, Parts, with_members
-from quantscore.backtesting.plan import Plan, at_key, read_toml
-from quantscore.errors import DataError, UsageError, counted, listing
+from quantscore.backtesting.plan import Plan
+from quantscore.backtesting.simulated import with_network
+from quantscore.errors import DataError, counted, listing
 from quantscore.execution import run
 from quantscore.frames.clocks import UTC
-from quantscore.frames.sources import input_files
+from quantscore.frames.sources import file_digest, input_files
 from quantscore.frames.writing import write_frame
 from quantscore.output import protect, write_text
 from quantscore.reporting.exports import as_csv
@@ -55,16 +54,10 @@ class Backtest:
         ).rstrip()
 
 
-def open_plan(given: str | Path | Mapping[str, Any]) -> tuple[Dataset, dict[str, Arm]]:
-    """Everything that can be wrong with a plan shows here, before any fit."""
-    try:
-        document = given if isinstance(given, Mapping) else read_toml(Path(given))
-        with at_key("", Plan):
-            plan = Plan.model_validate(document)
-        data = Dataset(plan, Path() if isinstance(given, Mapping) else Path(given).parent)
-        return data, resolve_arms(data)
-    except UsageError as error:
-        raise UsageError(f"{'The plan' if isinstance(given, Mapping) else given}: {error}") from error
+def open_data(plan: Plan, folder: Path, cache: Cache) -> tuple[Dataset, dict[str, Arm]]:
+    """Everything that can be wrong with a plan's data and arms shows here, before any fit."""
+    data = Dataset(plan if plan.data.simulate is None else with_network(plan, cache), folder)
+    return data, resolve_arms(plan.arms, folder, data)
 
 
 def run_backtest(data: Dataset, arms: Mapping[str, Arm], output: Path, cache: Cache) -> Backtest:
@@ -73,11 +66,9 @@ def run_backtest(data: Dataset, arms: Mapping[str, Arm], output: Path, cache: Ca
         [*data.files, *(data.path(need.arm.source.frame) for need in needs if isinstance(need.arm.source, Stored))]
     )
     targets = {name: output / f"{name}.parquet" for name in arms}
-    for target in (*targets.values(), *(output / "details" / f"{name}.csv" for name in _DETAILS)):
+    for target in (*targets.values(), *(output / "details" / f"{name}.csv" for name in DETAILS)):
         protect(target, inputs)
-    # Each task has a core to itself.
-    with threadpool_limits(1):
-        parts = Parts(data, cache, arms.values())
+    parts = Parts(data, cache, arms.values())
 
     def write(name: str) -> int:
         return _write(parts, arms[name], targets[name])
@@ -85,7 +76,7 @@ def run_backtest(data: Dataset, arms: Mapping[str, Arm], output: Path, cache: Ca
     rows = dict(zip(arms, run(write, list(arms), "Writing"), strict=True))
     details = {
         name: _table([row for arm in arms for row in describe(parts, arm, arms[arm])], schema)
-        for name, (describe, schema) in _DETAILS.items()
+        for name, (describe, schema) in DETAILS.items()
     }
     result = Backtest(
         {name: targets[name] for name in arms if rows[name]},
@@ -110,7 +101,7 @@ def _write(parts: Parts, arm: Arm, target: Path) -> int:
     if not keys:
         return 0
     key = digest("file", keys)
-    if (entry := parts.cache.get(key)) and target.is_file() and _file_digest(target) == entry.facts["digest"]:
+    if (entry := parts.cache.get(key)) and target.is_file() and file_digest(target) == entry.facts["digest"]:
         return int(entry.facts["rows"])
     models = [need.arm.source.model for need in with_members([Need(arm)]) if isinstance(need.arm.source, Fitted)]
     record: dict[str, Any] = {
@@ -118,13 +109,8 @@ def _write(parts: Parts, arm: Arm, target: Path) -> int:
     }
     record["telemetry_delay"] = parts.data.plan.data.telemetry_delay.text
     rows = write_frame(target, parts.frames(Need(arm)), record)
-    parts.cache.put(key, Entry({"digest": _file_digest(target), "rows": rows}))
+    parts.cache.put(key, Entry({"digest": file_digest(target), "rows": rows}))
     return rows
-
-
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _table(parts: list[Any], schema: dict[str, Any]) -> pl.DataFrame:
@@ -195,7 +181,7 @@ def _stage_facts(parts: Parts, name: str, arm: Arm) -> Iterator[tuple[Any, ...]]
 
 
 _WHOSE = {"arm": pl.String, "substation": pl.String}
-_DETAILS: dict[str, tuple[Any, dict[str, Any]]] = {
+DETAILS: dict[str, tuple[Any, dict[str, Any]]] = {
     "problems": (_problems, _WHOSE | {"problem": pl.String}),
     "fits": (
         _fits,

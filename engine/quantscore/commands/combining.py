@@ -1,7 +1,6 @@
 """`qs.apply_stages` and `qs.blend`: new forecasts from stored ones, without any refit."""
 
 import logging
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 import polars as pl
 from threadpoolctl import threadpool_limits
 
-from quantscore.backtesting.arms import make_stage
+from quantscore.backtesting.arms import file_safe, make_stage
 from quantscore.backtesting.plan import at_key
 from quantscore.commands.scoring import score
 from quantscore.commands.signatures import with_options
@@ -65,7 +64,7 @@ def blend(*frames: Any, output: str | Path | None = None, **options: Any) -> Ble
     )
     subsets = {"blend": list(members)}
     subsets |= {
-        "without_" + re.sub(r"[^-.=+\w ]", "_", name): [other for other in members if other != name]
+        "without_" + file_safe(name): [other for other in members if other != name]
         for name in members
         if blending.drop_one
     }

@@ -8,12 +8,15 @@ from typing import Any
 
 from quantscore.backtesting.arms import presets_text
 from quantscore.backtesting.cache import Cache
-from quantscore.backtesting.runner import Backtest, open_plan, run_backtest
+from quantscore.backtesting.plan import in_plan
+from quantscore.backtesting.runner import Backtest, open_data, run_backtest
 from quantscore.commands.signatures import with_options
 from quantscore.errors import unknown
 from quantscore.forks import safe_after_fork
 from quantscore.options import Simulating, reject_unknown, take
+from quantscore.output import sole_writer
 from quantscore.reporting.result import Result
+from quantscore.studies.plan import read_plan
 
 
 @safe_after_fork
@@ -22,7 +25,11 @@ def backtest(plan: str | Path | Mapping[str, Any], output: str | Path, cache: st
 
     `plan` is a TOML file, or the same as a dict. Finished work is kept in `cache`, by default `output/.cache`.
     """
-    return run_backtest(*open_plan(plan), Path(output), Cache(Path(cache or Path(output) / ".cache")))
+    file, kept = read_plan(plan), Cache(Path(cache or Path(output) / ".cache"))
+    with in_plan(file.label):
+        data, arms = open_data(file.for_backtest, file.folder, kept)
+    with sole_writer(Path(output)):
+        return run_backtest(data, arms, Path(output), kept)
 
 
 @with_options(Simulating)

@@ -30,7 +30,9 @@ class Span:
 
     @property
     def text(self) -> str:
-        return f"{self.length / MINUTE:.9g}m"
+        days, hours, minutes = self.fixed // DAY, self.fixed % DAY // HOUR, self.fixed % HOUR / MINUTE
+        parts = {"mo": self.months, "d": days, "h": hours, "m": minutes}
+        return "".join(f"{count:f}".rstrip("0").rstrip(".") + unit for unit, count in parts.items() if count) or "0m"
 
 
 def parse_span(text: Any) -> Span:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from quantscore.errors import DataError, listing
+from quantscore.errors import DataError, NoRows, listing
 from quantscore.frames.batches import Findings, cut, stream
 from quantscore.frames.faults import Fault
 from quantscore.frames.inputs import Inputs
@@ -24,7 +24,7 @@ def require_rows(inputs: Inputs, findings: Findings, arms: Sequence[str]) -> Non
     if not any(left.values()):
         causes = [f'--where "{where.sql}"' if where else "", "--exclude" if inputs.preparation.events else ""]
         cause = " and ".join(filter(None, causes)) or "dropping rows without ensemble members"
-        raise DataError(f"No rows are left after {cause}. {_ranges(inputs)}Loosen it.")
+        raise NoRows(f"No rows are left after {cause}. {_ranges(inputs)}Loosen it.")
     for arm in arms:
         if left[arm] and left[arm] == counts[arm, "without_actual"]:
             hint = "Check its column of actuals."

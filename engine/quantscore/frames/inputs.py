@@ -37,7 +37,7 @@ class Inputs:
     tables: Sequence[Table]  # all that were read, frames included
     actuals: Table | None
     reading: Reading
-    conditions: Lookup | None = None
+    conditions: Sequence[Lookup] = ()
 
     @property
     def levels(self) -> tuple[float, ...]:
@@ -87,10 +87,11 @@ def open_inputs(
     if selection.actuals is not None:
         inputs = _with_actuals(inputs, selection)
     timed = list(inputs.tables)
-    conditions, event_tables = None, []
+    conditions, event_tables = [], []
     events: list[Lookup] = []
-    if selection.conditions is not None:
-        conditions, table = open_conditions(selection.conditions, reading)
+    for given in selection.condition_tables:
+        lookup, table = open_conditions(given, reading)
+        conditions.append(lookup)
         event_tables.append(table)
     if selection.exclude is not None:
         events, tables = open_events(selection.exclude, reading)
@@ -163,18 +164,17 @@ def _with_variable(
     inputs: Inputs, key: str, name: str, width: float, known: Mapping[str, Variable]
 ) -> tuple[Inputs, Variable]:
     """A name means a column of the conditions, else one of the frames, else a variable of the calendar or lead."""
-    frames, conditions, alias = inputs.frames, inputs.conditions, f"variable {key}"
-    found, condition_columns = (
-        [frame.table.column(name) for frame in frames],
-        conditions.values.columns if conditions else [],
-    )
+    frames, alias = inputs.frames, f"variable {key}"
+    found = [frame.table.column(name) for frame in frames]
+    holders = {column: lookup for lookup in inputs.conditions for column in lookup.values.columns}
 
     def classed(values: pl.Expr, rows: pl.LazyFrame | None = None) -> pl.Expr:
         if width and rows is not None and not rows.select(values).collect_schema().dtypes()[0].is_numeric():
             raise UsageError(f"'{name}' is not a number, so it has no classes. Slice by '{name}' itself.")
         return ((values.cast(pl.Float64) / width).round(9).floor() * width).round(9) + 0.0 if width else values
 
-    if conditions and (column := names.find_column(name, condition_columns)):
+    if column := names.find_column(name, holders):
+        conditions = holders[column]
         values = conditions.values.select(classed(pl.col(column), conditions.values.lazy()).alias(alias))
         return inputs.with_lookup(replace(conditions, values=values)), Variable(pl.col(alias), exact=(alias,))
     if (role := found[0] if len(set(found)) == 1 and found[0] else name.lower()) in (*KEY, "actual", "capacity"):
@@ -203,7 +203,7 @@ def _with_variable(
             "Add it, or give it to all with --conditions."
         )
     own_columns = [column for column in frames[0].original.schema if column != FILE]
-    raise unknown("variable", name, dict.fromkeys([*own_columns, *condition_columns, *known]))
+    raise unknown("variable", name, dict.fromkeys([*own_columns, *holders, *known]))
 
 
 def _no_origin(inputs: Inputs, name: str) -> DataError:

@@ -1,6 +1,7 @@
 """Paths, folders, globs, URLs and in-memory tables, to lazy frames with the columns that they came with."""
 
 import glob
+import hashlib
 import itertools
 import os
 import re
@@ -179,3 +180,8 @@ def _scan(files: list[str], kind: str, parent: str) -> Source:
             options |= {"hive_partitioning": True, "hive_schema": types}
         rows = _scanner(kind)(files, include_file_paths=FILE if len(files) > 1 else None, **options)
         return Source(label, rows, rows.select(pl.len()).collect().item())
+
+
+def file_digest(path: str | Path) -> str:
+    with blaming(str(path)), Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -26,7 +26,7 @@ def best_set_p_values(losses: Sequence[Quantity], sign: float, blocks: Blocks, m
         calibrated_errors = widths / student_t(level / 100, 1e6)
     p_values = np.empty((len(losses), slices))
     for row in range(slices):
-        draws = np.stack([method.resamples.values(loss, row) - loss.value[row] for loss in losses])
+        draws = np.stack([loss.resampled(method.resamples, row) - loss.value[row] for loss in losses])
         errors = np.array([np.sqrt(np.mean((draws[first] - draws[second]) ** 2)) for first, second in pairs])
         constant = errors <= 1e-12 * max(np.abs(draws).max(), np.abs(values[:, row]).max())
         with np.errstate(divide="ignore", invalid="ignore"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +20,7 @@ from quantscore_kernels.native import Ints
 Array = NDArray[Any]
 _GROUP_CELLS = 2**16
 _FROM_MONTHS = ("month", "year", "season", "month_of_year")
+FROM_BLOCKS = {"month": _FROM_MONTHS, "day": (*_FROM_MONTHS, "date", "weekday"), "week": ()}  # by grain
 
 
 def grain(block: str) -> str:
@@ -28,18 +30,18 @@ def grain(block: str) -> str:
 
 def with_slices(totals: Totals, by: Sequence[str]) -> pl.DataFrame:
     """The totals' table with a column for each key. Calendar keys can come from the blocks' own dates."""
-    table, derivable = totals.table, {"month": _FROM_MONTHS, "day": (*_FROM_MONTHS, "date", "weekday"), "week": ()}
+    table, derivable = totals.table, FROM_BLOCKS[grain(totals.block)]
     for key in (key for key in by if key not in table):
-        if key not in derivable[grain(totals.block)]:
+        if key not in derivable:
             stored = [name for name in cell_keys(table) if name not in ("arm", "block_start")]
-            raise unknown("slice in these totals named", key, [*stored, *derivable[grain(totals.block)]])
+            raise unknown("slice in these totals named", key, [*stored, *derivable])
         times = table.select(valid_time=pl.col("block_start").cast(pl.Datetime("us")))
         table = table.with_columns(times.select(built_in("UTC")[key].expression.alias(key)))
     return table
 
 
-def block_labels(table: pl.DataFrame, stored: str, block: str) -> pl.Series:
-    """The block of each row of totals. Runs of months count from the first month."""
+def block_labels(table: pl.DataFrame, stored: str, block: str, anchor: date | None = None) -> pl.Series:
+    """The block of each row of totals. Runs of months count from the anchor's, or else from the first month."""
     start = pl.col("block_start")
     if column := block_column(block):
         if column not in cell_keys(table):
@@ -51,7 +53,7 @@ def block_labels(table: pl.DataFrame, stored: str, block: str) -> pl.Series:
         raise UsageError(f"Totals kept by {grain(stored)} cannot give blocks of {block}. Make them with --block day.")
     if months := months_per_block(block):
         month = start.dt.year().cast(pl.Int64) * 12 + start.dt.month() - 1
-        first = month - (month - month.min()) % months
+        first = month - (month - (anchor.year * 12 + anchor.month - 1 if anchor else month.min())) % months
         return table.select(pl.date(first // 12, first % 12 + 1, 1)).to_series()
     return table.select(start.dt.truncate("1w") if block == "week" else start).to_series()
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from quantscore.errors import DataError
+from quantscore.errors import Undefined
 from quantscore.frames.variables import natural_order
 from quantscore.inference.best import best_set_p_values
 from quantscore.inference.blocks import Array, Blocks
-from quantscore.inference.quantities import Quantity, arm_value, difference
+from quantscore.inference.quantities import Quantity, difference
 from quantscore.inference.question import Question
 from quantscore.scoring.measures import Metric
 
@@ -28,9 +28,10 @@ class _Row:
     columns: Columns
 
 
-def estimates(question: Question) -> pl.DataFrame:
+def estimates(question: Question, own_values: bool = True) -> pl.DataFrame:
+    """Without `own_values`, only the differences and ratios."""
     parts = [
-        _tidy(list(_rows(question, blocks)), blocks)
+        _tidy(list(_rows(question, blocks, own_values)), blocks)
         for layout in question.layouts(question.by)
         for blocks in layout.groups()
     ]
@@ -50,19 +51,17 @@ def estimates(question: Question) -> pl.DataFrame:
     )
 
 
-def _rows(question: Question, blocks: Blocks) -> Iterator[_Row]:
+def _rows(question: Question, blocks: Blocks, own_values: bool) -> Iterator[_Row]:
     arms, method, options = blocks.layout.arms, question.method, question.options
     summed = [metric for metric in question.metrics if not metric.median]
-    own = {
-        (arm, None, metric.name): arm_value(blocks, metric, arm, question.baseline) for metric in summed for arm in arms
-    }
+    own = {(arm, None, metric.name): question.value(blocks, metric, arm) for metric in summed for arm in arms}
     gaps = {
         (arm, base, metric.name): difference(own[arm, None, metric.name], own[base, None, metric.name])
         for metric in summed
         for arm, base in question.pairs
     }
     first, rows = question.metrics[0].name, {}
-    for quantities, level in ((own, options.level), (gaps, question.contrast_level)):
+    for quantities, level in ((own if own_values else {}, options.level), (gaps, question.contrast_level)):
         bounds = method.bounds(list(quantities.values()), blocks, level)
         for (key, quantity), (lower, upper) in zip(quantities.items(), bounds.transpose(0, 2, 1), strict=True):
             rows[key] = _Row(*key, {"value": quantity.value, "lower": lower, "upper": upper})
@@ -92,14 +91,14 @@ def one_sided_bounds(question: Question, gaps: list[Quantity], blocks: Blocks) -
 
 def contrast(question: Question, blocks: Blocks, pair: tuple[str, str]) -> Quantity:
     """Of the first metric."""
-    return difference(*(arm_value(blocks, question.metrics[0], arm, question.baseline) for arm in pair))
+    return difference(*(question.value(blocks, question.metrics[0], arm) for arm in pair))
 
 
 def _ratio_rows(question: Question, blocks: Blocks) -> Iterator[_Row]:
     for ratio in question.ratios:
         top, bottom = contrast(question, blocks, ratio.top), contrast(question, blocks, ratio.bottom)
         if not bottom.value.any() and not question.by:
-            raise DataError(
+            raise Undefined(
                 f"{ratio} is a ratio over zero: {' and '.join(ratio.bottom)} have the same {question.metrics[0].name}. "
                 f"Divide by a gap between two others of: {', '.join(question.totals.arms)}."
             )

@@ -1,7 +1,7 @@
 """Intervals around quantities, by either method."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,7 +30,22 @@ class Method:
         widths = self.half_widths(np.stack([effects(quantity, blocks) for quantity in quantities]), blocks, level)
         values = np.stack([quantity.value for quantity in quantities])
         ranges = np.array([quantity.bounds for quantity in quantities])[:, None, None]
-        return np.clip(values[..., None] + widths[..., None] * [-1, 1], ranges[..., 0], ranges[..., 1])
+        bounds = values[..., None] + widths[..., None] * [-1, 1]
+        for quantity, own in zip(quantities, bounds, strict=True):
+            self._allow_for_choice(quantity, own, level)
+        return np.clip(bounds, ranges[..., 0], ranges[..., 1])
+
+    def _allow_for_choice(self, quantity: Quantity, bounds: Array, level: float) -> None:
+        """Widen calibrated bounds to those of resamples that choose anew, stretched as much as calibration did."""
+        for row in np.flatnonzero(np.isfinite(bounds).all(axis=1)).tolist() if quantity.redrawn else ():
+            fixed = np.ptp(self._resampled_bounds(replace(quantity, redrawn=None), row, level))
+            stretch, value = max(np.ptp(bounds[row]) / fixed, 1) if fixed > 0 else 1, quantity.value[row]
+            low, high = value + stretch * (self._resampled_bounds(quantity, row, level) - value)
+            bounds[row] = np.fmin(bounds[row, 0], low), np.fmax(bounds[row, 1], high)
+
+    def _resampled_bounds(self, quantity: Quantity, row: int, level: float) -> Array:
+        values = quantity.resampled(self.resamples, row)
+        return np.quantile(values, _tails(level)) if np.isfinite(values).all() else np.full(2, np.nan)
 
     def half_widths(self, effects: Array, blocks: Blocks, level: float) -> Array:
         """Calibrated, for effects of shape anything × slices × blocks."""
@@ -43,19 +58,16 @@ class Method:
         return np.where(defined, widths, np.nan).reshape(effects.shape[:-1])
 
     def _percentile(self, quantities: Sequence[Quantity], level: float) -> Array:
-        tails, slices = [(100 - level) / 200, (100 + level) / 200], quantities[0].sums.shape[1]
+        tails, slices = _tails(level), quantities[0].sums.shape[1]
         bounds = np.empty((len(quantities), slices, 2))
-        if plain := [index for index, quantity in enumerate(quantities) if quantity.formula is None]:
+        if plain := [index for index, quantity in enumerate(quantities) if not (quantity.formula or quantity.redrawn)]:
             top, bottom = np.concatenate([quantities[index].sums for index in plain], axis=1)
             bounds[plain] = self.resamples.quantiles(top, bottom, RATIO, tails).reshape(len(plain), slices, 2)
 
         def by_formula(place: tuple[int, int]) -> Array:
-            values = self.resamples.values(quantities[place[0]], place[1])
-            return np.quantile(values, tails) if np.isfinite(values).all() else np.full(2, np.nan)
+            return self._resampled_bounds(quantities[place[0]], place[1], level)
 
-        places = [
-            (index, row) for index, quantity in enumerate(quantities) if quantity.formula for row in range(slices)
-        ]
+        places = [(index, row) for index in range(len(quantities)) if index not in plain for row in range(slices)]
         self.resamples.counts(quantities[0].sums.shape[2])
         for place, found in zip(places, run(by_formula, places, "Resampling"), strict=True):
             bounds[place] = found
@@ -68,6 +80,7 @@ class Method:
             bounds = self.bounds([quotient(top, bottom)], blocks, level)[0]
         else:
             bounds = self._fieller(top, bottom, blocks, level)
+            self._allow_for_choice(quotient(top, bottom), bounds, level)
         return np.where(((low <= 0) & (high >= 0))[:, None], [-np.inf, np.inf], bounds)
 
     def _fieller(self, top: Quantity, bottom: Quantity, blocks: Blocks, level: float) -> Array:
@@ -88,7 +101,11 @@ class Method:
         slices, count = quantity.sums.shape[1:]
         if count < LEAST_BLOCKS:
             return np.full(slices, np.nan)
-        return np.array([np.mean(self.resamples.values(quantity, row) >= bar) for row in range(slices)])
+        return np.array([np.mean(quantity.resampled(self.resamples, row) >= bar) for row in range(slices)])
+
+
+def _tails(level: float) -> list[float]:
+    return [(100 - level) / 200, (100 + level) / 200]
 
 
 def _shares(blocks: Blocks) -> Array:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from quantscore.inference.blocks import Array, Blocks
+from quantscore.inference.resamples import Resamples
 from quantscore.scoring.measures import Metric
 from quantscore.scoring.totals import SUM
 
@@ -18,6 +19,8 @@ class Quantity:
     sums: Array  # inputs × slices × blocks
     formula: Callable[[Array], Array] | None  # without one, the first input over the second
     bounds: tuple[float, float]
+    # Where it rests on a choice made from the data: a slice's value in every resample, with the choice made anew
+    redrawn: Callable[[Resamples, int], Array] | None = None
 
     def of(self, sums: Array) -> Array:
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -26,6 +29,10 @@ class Quantity:
     @property
     def value(self) -> Array:
         return self.of(self.sums.sum(axis=-1))
+
+    def resampled(self, resamples: Resamples, row: int) -> Array:
+        """One slice's value in every resample."""
+        return self.redrawn(resamples, row) if self.redrawn else resamples.values(self.sums[:, row], self.of)
 
     def without_each(self) -> Array:
         """Slices × blocks: the value with that block left out."""
@@ -67,18 +74,35 @@ def difference(first: Quantity, second: Quantity) -> Quantity:
     """Of two quantities made in the same way from the same rows."""
     low, high = first.bounds
     own, bounds = _snapped(first.sums, second.sums), (low - high, high - low)
+    redrawn = _redrawn(np.subtract, first, second)
     if first.formula is None:
-        return Quantity(np.stack([own[0] - second.sums[0], own[1]]), None, bounds)
+        return Quantity(np.stack([own[0] - second.sums[0], own[1]]), None, bounds, redrawn)
     split = len(own)
     return Quantity(
-        np.concatenate([own, second.sums]), lambda sums: first.of(sums[:split]) - second.of(sums[split:]), bounds
+        np.concatenate([own, second.sums]),
+        lambda sums: first.of(sums[:split]) - second.of(sums[split:]),
+        bounds,
+        redrawn,
     )
 
 
 def quotient(top: Quantity, bottom: Quantity) -> Quantity:
     split = len(top.sums)
     sums = np.concatenate([top.sums, bottom.sums])
-    return Quantity(sums, lambda sums: top.of(sums[:split]) / bottom.of(sums[split:]), (-np.inf, np.inf))
+    return Quantity(
+        sums,
+        lambda sums: top.of(sums[:split]) / bottom.of(sums[split:]),
+        (-np.inf, np.inf),
+        _redrawn(np.divide, top, bottom),
+    )
+
+
+def _redrawn(operation: np.ufunc, first: Quantity, second: Quantity) -> Callable[[Resamples, int], Array] | None:
+    def combined(resamples: Resamples, row: int) -> Array:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return operation(first.resampled(resamples, row), second.resampled(resamples, row))
+
+    return combined if first.redrawn or second.redrawn else None
 
 
 def _snapped(own: Array, theirs: Array) -> Array:

@@ -1,14 +1,16 @@
 """What is asked of a set of totals, checked against what they hold."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import polars as pl
 
-from quantscore.errors import DataError, UsageError, listing, unknown
-from quantscore.inference.blocks import Layout, block_labels, with_slices
+from quantscore.errors import Undefined, UsageError, listing, unknown
+from quantscore.inference.blocks import Blocks, Layout, block_labels, with_slices
+from quantscore.inference.choices import Choice
 from quantscore.inference.contrasts import Pair, Ratio, parse_contrast, parse_ratio
 from quantscore.inference.intervals import Method
+from quantscore.inference.quantities import Quantity, arm_value
 from quantscore.inference.resamples import Resamples
 from quantscore.options import Comparing, Measuring
 from quantscore.scoring.measures import Metric
@@ -30,6 +32,20 @@ class Question:
     pairs: Sequence[Pair]
     ratios: Sequence[Ratio]
     paired: bool  # whether all arms have the same rows
+    choices: Mapping[str, Choice] = field(default_factory=dict)  # the arms that were chosen from others
+
+    def value(self, blocks: Blocks, metric: Metric, arm: str) -> Quantity:
+        quantity = arm_value(blocks, metric, arm, self.baseline)
+        return self.choices[arm].repeated(quantity, metric, blocks, self.block) if arm in self.choices else quantity
+
+    def without_intervals(self) -> "Question":
+        return replace(self, method=replace(self.method, name="none"))
+
+    def without_pairs(self) -> "Question":
+        return replace(self, pairs=[])
+
+    def pooled(self) -> "Question":
+        return replace(self, by=(), totals=replace(self.totals, by=()))
 
     @property
     def contrast_level(self) -> float:
@@ -126,7 +142,7 @@ def _require_answerable(question: Question) -> None:
             )
     relative = next((metric for metric in question.metrics if metric.against_baseline), None)
     if relative and not question.table.filter(arm=question.baseline)[SUM + relative.measures[0].name].sum():
-        raise DataError(
+        raise Undefined(
             f"{relative.name} is a ratio over zero: {question.baseline} scores 0. "
             f"Choose another --baseline from: {listing(question.totals.arms)}."
         )

@@ -1,13 +1,12 @@
 """The resamples of whole blocks. One seed and one number of blocks give one set, shared by all that is compared."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from quantscore.errors import UsageError
 from quantscore.execution import run
 from quantscore.inference.blocks import Array
-from quantscore.inference.quantities import Quantity
 from quantscore_kernels.bootstrap import count_draws, resample_sums, resampled_quantiles
 from quantscore_kernels.native import ByteTable
 
@@ -27,9 +26,10 @@ class Resamples:
                 f"{self.size:,} resamples of {blocks:,} blocks are over the limit of {MAX_DRAWS:,} draws. "
                 "Use fewer --resamples or a longer --block."
             )
-        if len(self._counts) != blocks:
-            self._counts = count_draws(blocks, self.size, self.seed)
-        return self._counts
+        counts = self._counts  # read once, since another thread may replace it
+        if len(counts) != blocks:
+            counts = self._counts = count_draws(blocks, self.size, self.seed)
+        return counts
 
     def quantiles(self, first: Array, second: Array, statistic: int, levels: Sequence[float]) -> Array:
         """`resampled_quantiles` for any number of series, on all threads."""
@@ -43,9 +43,8 @@ class Resamples:
 
         return np.concatenate(list(run(part, range(0, len(first), step), "Resampling")))
 
-    def values(self, quantity: Quantity, index: int) -> Array:
-        """One slice's value in every resample."""
-        sums = quantity.sums[:, index]
+    def values(self, sums: Array, formula: Callable[[Array], Array]) -> Array:
+        """A formula of every resample's sums, given as inputs × blocks."""
         counts, step = self.counts(sums.shape[1]), max(256, _RESAMPLED_VALUES // len(sums))
         parts = (np.ascontiguousarray(counts[:, start : start + step]) for start in range(0, self.size, step))
-        return np.concatenate([quantity.of(resample_sums(part, sums)) for part in parts])
+        return np.concatenate([formula(resample_sums(part, sums)) for part in parts], axis=-1)

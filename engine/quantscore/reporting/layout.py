@@ -21,6 +21,10 @@ class Grid:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     names: int = 1  # how many columns, from the left, hold names; the rest are aligned to the right
+    prose: bool = False  # whether the last column holds sentences
+
+    def is_number(self, column: int) -> bool:
+        return self.names <= column < len(self.header) - self.prose
 
 
 Part = Heading | Grid | str
@@ -84,7 +88,7 @@ def _text_grid(grid: Grid) -> list[str]:
             row = ["", *row[1:]]
         pads = [" " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)]
         cells = [
-            cell + pad if index < grid.names else pad + cell
+            pad + cell if grid.is_number(index) else cell + pad
             for index, (cell, pad) in enumerate(zip(row, pads, strict=True))
         ]
         lines.append("  ".join(cells).rstrip())
@@ -100,7 +104,7 @@ def as_markdown(parts: Sequence[Part]) -> str:
     blocks = []
     for part in parts:
         if isinstance(part, Grid):
-            rule = [":--" if index < part.names else "--:" for index in range(len(part.header))]
+            rule = ["--:" if part.is_number(index) else ":--" for index in range(len(part.header))]
             rows = [
                 list(map(escaped_markdown, part.header)),
                 rule,
@@ -122,7 +126,7 @@ def as_html(parts: Sequence[Part]) -> str:
         if isinstance(part, Grid):
             tagged = [("th", part.header), *(("td", row) for row in part.rows)]
             rows = (
-                "".join(element(tag, cell, index >= part.names) for index, cell in enumerate(row))
+                "".join(element(tag, cell, part.is_number(index)) for index, cell in enumerate(row))
                 for tag, row in tagged
             )
             blocks.append(f'<div class="table"><table><tr>{"</tr><tr>".join(rows)}</tr></table></div>')

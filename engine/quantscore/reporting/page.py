@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import resources
 from pathlib import Path
 from urllib.parse import quote
@@ -29,6 +30,14 @@ class Page:
     sections: Sequence[Section]
     command: str
 
+    @property
+    def charts(self) -> dict[str, Chart]:
+        return {name: chart for section in self.sections for name, chart in section.charts.items()}
+
+    @cached_property
+    def _drawn(self) -> dict[str, str]:
+        return {name: as_svg(name, chart) for name, chart in self.charts.items()}
+
     def html(self) -> str:
         import jinja2
         from markupsafe import Markup
@@ -39,14 +48,12 @@ class Page:
         return template.render(
             page=self,
             text=printable,
-            svg=lambda name, chart: Markup(as_svg(name, chart)),
+            svg=lambda name: Markup(self._drawn[name]),
             parts=lambda parts: Markup(as_html(parts)),
         )
 
     def figure_paths(self, target: Path) -> dict[str, Path]:
-        return {
-            name: target.with_name(f"{target.stem}_{name}.svg") for section in self.sections for name in section.charts
-        }
+        return {name: target.with_name(f"{target.stem}_{name}.svg") for name in self.charts}
 
     def write(self, target: Path) -> None:
         if target.suffix.lower() != ".md":
@@ -56,7 +63,7 @@ class Page:
         for section in self.sections:
             blocks.append(f"## {escaped_markdown(section.title)}")
             for name, chart in section.charts.items():
-                write_text(paths[name], as_svg(name, chart))
+                write_text(paths[name], self._drawn[name])
                 blocks.append(f"![{escaped_markdown(finding_of(chart))}]({quote(paths[name].name)})")
             blocks.append(as_markdown([*section.parts, *section.folded]).strip())
         blocks += [as_markdown([Heading("To reproduce this page")]).strip(), f"    {printable(self.command)}"]

@@ -8,7 +8,7 @@ from typing import Any
 
 from quantscore.errors import counted, listing
 from quantscore.execution import run
-from quantscore.frames.sources import input_files, is_path
+from quantscore.frames.sources import file_digest, input_files, is_path
 from quantscore.options import flag
 from quantscore.reporting.layout import Grid, Heading, Part
 from quantscore.reporting.result import Result
@@ -50,29 +50,19 @@ def provenance(result: Result, sources: Sequence[Any]) -> Iterator[Part]:
         [name, listing(value, 20) if isinstance(value, list | dict) else str(value)] for name, value in settings.items()
     ]
     yield from (Heading("Settings"), Grid(["setting", "value"], texts, names=2))
-    if files := {
-        str(source): own
+    yield from inputs_listed(sources)
+
+
+def inputs_listed(sources: Sequence[Any]) -> Iterator[Part]:
+    files = {
+        str(source): [file for file in input_files([source]) if Path(file).is_file()]
         for source in sources
-        if (own := [file for file in input_files([source]) if Path(file).is_file()])
-    }:
-        digests = dict(
-            zip(
-                every := [file for own in files.values() for file in own],
-                run(_sha256, every, "Fingerprinting"),
-                strict=True,
-            )
-        )
-        yield Heading("Inputs")
-        yield Grid(
-            ["input", "SHA-256, start"],
-            [_input_row(source, [digests[file] for file in own]) for source, own in files.items()],
-            names=2,
-        )
-
-
-def _sha256(path: str) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        if is_path(source)
+    }
+    if every := [file for own in files.values() for file in own]:
+        digests = dict(zip(every, run(file_digest, every, "Fingerprinting"), strict=True))
+        rows = [_input_row(source, [digests[file] for file in own]) for source, own in files.items() if own]
+        yield from (Heading("Inputs"), Grid(["input", "SHA-256, start"], rows, names=2))
 
 
 def _input_row(source: str, digests: Sequence[str]) -> list[str]:

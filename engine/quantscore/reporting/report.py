@@ -39,7 +39,7 @@ class Report:
 
     @property
     def charts(self) -> dict[str, Chart]:
-        return {name: chart for section in self.page.sections for name, chart in section.charts.items()}
+        return self.page.charts
 
     def __repr__(self) -> str:
         return self.page.opening

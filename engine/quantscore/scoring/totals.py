@@ -38,12 +38,23 @@ class Totals:
     checks: dict[str, Any] = field(default_factory=dict)
     medians: pl.DataFrame | None = None  # not sums, so neither saved nor merged
 
+    @property
+    def record(self) -> dict[str, Any]:
+        """All but the table, as JSON can hold it."""
+        names = ("arms", "metrics", "by", "block", "meaning", "origins", "checks")
+        versions = {"format_version": FORMAT_VERSION, "quantscore": __version__}
+        return {name: getattr(self, name) for name in names} | versions | {"convention": asdict(self.convention)}
+
+    @classmethod
+    def of(cls, table: pl.DataFrame, record: dict[str, Any]) -> "Totals":
+        convention = Convention(**record["convention"] | {"levels": tuple(record["convention"]["levels"])})
+        arms, metrics, by, origins = (tuple(record[name] or ()) for name in ("arms", "metrics", "by", "origins"))
+        return cls(
+            table, convention, arms, metrics, by, record["block"], record["meaning"], origins or None, record["checks"]
+        )
+
     def save(self, path: str | Path) -> None:
-        record = {
-            name: getattr(self, name) for name in ("arms", "metrics", "by", "block", "meaning", "origins", "checks")
-        }
-        record |= {"format_version": FORMAT_VERSION, "quantscore": __version__, "convention": asdict(self.convention)}
-        self.table.write_parquet(data := io.BytesIO(), metadata={_METADATA_KEY: json.dumps(record)})
+        self.table.write_parquet(data := io.BytesIO(), metadata={_METADATA_KEY: json.dumps(self.record)})
         with atomic(path) as unfinished:
             unfinished.write_bytes(data.getvalue())
 
@@ -92,11 +103,7 @@ def load_totals(path: str | Path) -> Totals:
             raise DataError(
                 f"{path} has format version {record['format_version']}, from a later release. Upgrade quantscore."
             )
-        convention = Convention(**record["convention"] | {"levels": tuple(record["convention"]["levels"])})
-        arms, metrics, by, origins = (tuple(record[name] or ()) for name in ("arms", "metrics", "by", "origins"))
-        return Totals(
-            table, convention, arms, metrics, by, record["block"], record["meaning"], origins or None, record["checks"]
-        )
+        return Totals.of(table, record)
     except (json.JSONDecodeError, KeyError, TypeError) as error:
         raise DataError(f"{path} has a damaged description of its totals. Make it again from the frames.") from error
 

@@ -14,6 +14,7 @@ from quantscore.simulation.network import ZONE, Network
 
 _SMALL = ("sites", "events", "disturbances")
 _LARGE = ("load", "weather", "weather_forecast", "truth")
+DATA_KEYS = {"timezone": ZONE, "holidays": "GB-ENG", "telemetry_delay": "3h30m", "weather_delay": "6h"}
 _MARK = "# A made-up network"
 _PLAN = """{mark}: {network.substations} substations, {network.days} days, seed {network.seed}.
 format_version = 1
@@ -24,9 +25,9 @@ weather = "weather.parquet"
 {forecast}
 sites = "sites.csv"
 exclude = "events.csv"
-timezone = "{zone}"
-holidays = "GB-ENG"
-telemetry_delay = "3h30m"
+timezone = "{timezone}"
+holidays = "{holidays}"
+telemetry_delay = "{telemetry_delay}"
 
 [backtest]
 first_origin = {first}T12:00:00Z
@@ -58,11 +59,11 @@ def plan_text(network: Network) -> str:
         for days in (max(network.days - 365, network.days * 2 // 3), network.days - network.horizon_days - 1)
     )
     forecast = (
-        'weather_forecast = "weather_forecast.parquet"\nweather_delay = "6h"'
+        f'weather_forecast = "weather_forecast.parquet"\nweather_delay = "{DATA_KEYS["weather_delay"]}"'
         if network.members
         else "perfect_weather = true"
     )
-    return _PLAN.format(mark=_MARK, network=network, forecast=forecast, zone=ZONE, first=first, last=max(first, last))
+    return _PLAN.format(mark=_MARK, network=network, forecast=forecast, first=first, last=max(first, last), **DATA_KEYS)
 
 
 def write_network(network: Network, folder: Path) -> Path:

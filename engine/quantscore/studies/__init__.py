@@ -1,0 +1,1 @@
+"""A plan's question: registration, tuning, controls, the verdict and its audit."""
