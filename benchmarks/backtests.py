@@ -19,15 +19,15 @@ from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_limits
 
 import quantscore as qs
+from peers import dense_design
 from quantscore.backtesting import features
 from quantscore.backtesting.cache import Cache
 from quantscore.backtesting.fits import Fits
 from quantscore.backtesting.refit import Refit
 from quantscore.backtesting.runner import open_data
-from quantscore.studies.plan import read_plan
 from quantscore.backtesting.schedule import segments
 from quantscore.frames.levels import level_name
-from quantscore.models.splines import design
+from quantscore.studies.plan import read_plan
 from real_plans import real_plan
 from timing import once, table_header, table_row
 
@@ -123,12 +123,6 @@ def additive(name: str) -> None:
         f"{seconds / own_seconds:.0f}×",
         f"forecasts within {furthest:.0e} of capacity",
     )
-
-
-def dense_design(terms, inputs: pl.DataFrame) -> np.ndarray:
-    (columns, values), dense = design(terms, inputs), np.zeros((inputs.height, 1 + sum(term.width for term in terms)))
-    np.add.at(dense, (np.arange(inputs.height)[:, None], columns), values)
-    return dense[:, 1:].copy()
 
 
 def main() -> None:

@@ -182,5 +182,18 @@ def decode_only(paths: list[str]) -> None:
                 pass
 
 
+def dense_design(terms, inputs: pl.DataFrame) -> np.ndarray:
+    """The GAM's columns written out, without the intercept."""
+    blocks, rows = [], np.arange(inputs.height)
+    for term in terms:
+        block = np.full((inputs.height, 1), float(term.scale))
+        for spline in term.splines:
+            (places, values), hats = spline.evaluate(inputs), np.zeros((inputs.height, len(spline.knots)))
+            np.add.at(hats, (rows, places), values)
+            block = (block[:, :, None] * hats[:, None]).reshape(inputs.height, -1)
+        blocks.append(block)
+    return np.hstack(blocks)
+
+
 if __name__ == "__main__":
     globals()[sys.argv[1]](sys.argv[2:])

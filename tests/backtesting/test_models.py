@@ -9,9 +9,9 @@ from sklearn.linear_model import Ridge
 import quantscore as qs
 from made import value
 from network import FIRST, QUICK_XGBOOST, run, tables
+from peers import dense_design
 from quantscore.models.adapter import BUILT_IN, weighted_quantiles
 from quantscore.models.gam import Gam, terms_for
-from quantscore.models.splines import design
 from real_plans import real_plan
 
 LEVELS = r"^q\d+$"
@@ -65,20 +65,28 @@ def test_the_gam_is_ridge_regression_and_does_without_missing_inputs():
     inputs = pl.DataFrame({"temperature": random.normal(10, 5, 500), "wind_speed": random.gamma(3, size=500)}).cast(
         pl.Float32
     )
+    calendar = {
+        "time_of_day": random.integers(0, 96, 500) / 4,
+        "weekday": random.integers(1, 8, 500),
+        "day_of_year": random.integers(1, 366, 500),
+    }
+    calendar |= {
+        name: random.integers(0, 2, 500) for name in ("holiday", "day_off", "near_holiday", "year_end", "summer_time")
+    }
+    inputs = inputs.with_columns(**calendar).cast(pl.Float32)
     target, weights = (
         np.abs(inputs["temperature"].to_numpy() - 12.0) + random.normal(size=500),
         random.uniform(0.1, 1.9, 500),
     )
     model = Gam(ridge=2)
     model.fit(qs.Training(inputs, target, weights, pl.DataFrame(), ()))
-    for used in (inputs.columns, ["wind_speed"]):
+    for used in (inputs.columns, ["wind_speed", *calendar], ["wind_speed"]):
         terms = list(terms_for(inputs[used]))
-        (columns, values), dense = design(terms, inputs), np.zeros((500, 1 + sum(term.width for term in terms)))
-        np.add.at(dense, (np.arange(500)[:, None], columns), values)
+        dense = dense_design(terms, inputs)
         asked = inputs.with_columns(
             pl.lit(np.nan, pl.Float32).alias(name) for name in inputs.columns if name not in used
         )
-        assert model.predict(asked) == approx(Ridge(2).fit(dense[:, 1:], target, weights).predict(dense[:, 1:]))
+        assert model.predict(asked) == approx(Ridge(2).fit(dense, target, weights).predict(dense))
 
 
 def test_a_pool_shares_one_fit_on_load_over_capacity(tmp_path):

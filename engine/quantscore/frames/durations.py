@@ -30,8 +30,9 @@ class Span:
 
     @property
     def text(self) -> str:
-        days, hours, minutes = self.fixed // DAY, self.fixed % DAY // HOUR, self.fixed % HOUR / MINUTE
-        parts = {"mo": self.months, "d": days, "h": hours, "m": minutes}
+        years, months = divmod(self.months, 12) if self.months > 24 else (0, self.months)
+        days, rest = (0, self.fixed) if self.fixed % DAY and self.fixed < 4 * DAY else divmod(self.fixed, DAY)
+        parts = {"y": years, "mo": months, "d": days, "h": rest // HOUR, "m": rest % HOUR / MINUTE}
         return "".join(f"{count:f}".rstrip("0").rstrip(".") + unit for unit, count in parts.items() if count) or "0m"
 
 

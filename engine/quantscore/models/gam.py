@@ -11,7 +11,7 @@ from scipy.linalg import cho_solve
 from quantscore.models.adapter import BuiltIn, Training
 from quantscore.models.splines import Spline, Term, design, shapes
 from quantscore_kernels.native import Floats, FloatTable
-from quantscore_kernels.regression import multiply, normal_equations
+from quantscore_kernels.regression import Design, multiply, normal_equations
 
 _CALENDAR = ("time_of_day", "weekday", "day_of_year", "holiday", "day_off", "near_holiday", "year_end", "summer_time")
 _HUBER_BEND = 1.345 / 0.6745  # in median absolute residuals
@@ -71,21 +71,16 @@ class Gam(BuiltIn):
     def fit(self, training: Training) -> None:
         self._training = training
         self._terms = terms = training.shared("terms", lambda: tuple(terms_for(training.inputs)), weighted=False)
-        rows, width = (
-            training.shared("design", lambda: design(terms, training.inputs), weighted=False),
-            1 + sum(term.width for term in terms),
-        )
+        rows = training.shared("design", lambda: design(terms, training.inputs), weighted=False)
         self._equations = training.shared(
-            "equations", lambda: normal_equations(*rows, training.target, training.weights, width), weighted=True
+            "equations", lambda: normal_equations(rows, training.target, training.weights), weighted=True
         )
-        self._coefficients = self._solve(np.ones(width, bool))
+        self._coefficients = self._solve(np.ones(rows.width, bool))
         for _ in range(3 if self.robust else 0):
-            miss = np.abs(training.target - multiply(*rows, self._coefficients))
+            miss = np.abs(training.target - multiply(rows, self._coefficients))
             bend = max(_HUBER_BEND * np.median(miss), 1e-30)
-            self._equations = normal_equations(
-                *rows, training.target, training.weights * bend / np.maximum(miss, bend), width
-            )
-            self._coefficients = self._solve(np.ones(width, bool))
+            self._equations = normal_equations(rows, training.target, training.weights * bend / np.maximum(miss, bend))
+            self._coefficients = self._solve(np.ones(rows.width, bool))
 
     def _solve(self, used: np.ndarray) -> Floats:
         gram, moments = self._equations
@@ -100,17 +95,17 @@ class Gam(BuiltIn):
     def predict(self, inputs: pl.DataFrame) -> Floats:
         """A row that lacks some inputs gets the fit that never had them, which the same equations give."""
 
-        def prepare() -> tuple[pl.DataFrame, np.ndarray, np.ndarray, np.ndarray]:
-            return inputs, *design(self._terms, inputs), np.isnan(inputs.to_numpy())
+        def prepare() -> tuple[pl.DataFrame, Design, np.ndarray]:
+            return inputs, design(self._terms, inputs), np.isnan(inputs.to_numpy())
 
         # Kept with its design, the table stays alive, so its id stays its own.
-        _, columns, values, lacking = self._training.shared(id(inputs), prepare, weighted=False)
-        mean = multiply(columns, values, self._coefficients)
+        _, table, lacking = self._training.shared(id(inputs), prepare, weighted=False)
+        mean = multiply(table, self._coefficients)
         for pattern in np.unique(lacking[lacking.any(axis=1)], axis=0) if lacking.any() else ():
             absent, rows = set(np.array(inputs.columns)[pattern]), (lacking == pattern).all(axis=1)
             kept = [not any(spline.column in absent for spline in term.splines) for term in self._terms]
             used = np.repeat([True, *kept], [1, *(term.width for term in self._terms)])
-            mean[rows] = multiply(columns[rows], values[rows], self._solve(used))
+            mean[rows] = multiply(table, self._solve(used))[rows]
         return mean
 
     def explain(self) -> pl.DataFrame:

@@ -9,6 +9,9 @@ import numpy as np
 import polars as pl
 
 from quantscore_kernels.native import CodeTable, Floats, FloatTable
+from quantscore_kernels.regression import Design
+
+_CLOCK = "time_of_day"
 
 
 @dataclass(frozen=True)
@@ -29,9 +32,15 @@ class Spline:
             place = np.searchsorted(knots, x).clip(max=len(knots) - 1)
             return place[None].astype(np.uint32), (present & (knots[place] == x))[None].astype(np.float64)
         edges = np.append(knots, knots[0] + self.cycle) if self.cycle else knots
-        left = (np.searchsorted(edges, x, side="right") - 1).clip(0, len(edges) - 2)
-        share = ((x - edges[left]) / np.diff(edges)[left]).clip(-1, 2)
-        return np.stack([left, (left + 1) % len(knots)]).astype(np.uint32), np.stack([1 - share, share]) * present
+        left = sum(
+            (x >= edge for edge in edges[1:-1]), np.zeros(len(x), np.uint8)
+        )  # quicker than a search among so few
+        share = ((x - edges.take(left)) / np.diff(edges).take(left)).clip(-1, 2)
+        right = left + 1
+        if self.cycle:  # the lower knot comes first
+            wraps = right == len(knots)
+            left, right, share = np.where(wraps, 0, left), right - wraps, np.where(wraps, 1 - share, share)
+        return np.stack([left, right]).astype(np.uint32), np.stack([1 - share, share]) * present
 
 
 @dataclass(frozen=True)
@@ -50,23 +59,43 @@ class Term:
         return int(np.prod([len(spline.knots) for spline in self.splines]))
 
 
-def design(terms: Sequence[Term], inputs: pl.DataFrame) -> tuple[CodeTable, FloatTable]:
-    """The columns and values of each row's entries. Column 0 is the intercept."""
-    evaluate = functools.cache(lambda spline: spline.evaluate(inputs))
-    columns, values, start = [np.zeros(inputs.height, np.uint32)], [np.ones(inputs.height)], 1
-    for term in terms:
-        entries: list[tuple[Any, Any]] = [(np.uint32(0), np.float64(term.scale))]
-        for spline in term.splines:
+def design(terms: Sequence[Term], inputs: pl.DataFrame) -> Design:
+    """Column 0 is the intercept. Rows are grouped by time of day, which is a term's last spline if it has one."""
+    clock = inputs[_CLOCK].to_numpy() if _CLOCK in inputs else np.zeros(inputs.height)
+    order = np.argsort(clock, kind="stable")
+    times, starts = np.unique(clock[order], return_index=True)
+    rows, groups = inputs[order], pl.DataFrame({_CLOCK: times})
+    evaluate = functools.cache(lambda spline: spline.evaluate(rows))
+    columns, values, places, factors, narrow, wide = [], [], [], [], 0, 0
+    for term in (Term(()), *terms):
+        hours = [spline for spline in term.splines[-1:] if spline.column == _CLOCK]
+        own_places, own_factors = (
+            hours[0].evaluate(groups) if hours else (np.zeros((2, len(times))), np.array([[1], [0]]))
+        )
+        knots = len(hours[0].knots) if hours else 1
+        entries: list[tuple[Any, Any]] = [(np.uint32(0), np.float64(1))]
+        for spline in term.splines[: len(term.splines) - len(hours)]:
             own = list(zip(*evaluate(spline), strict=True))
             entries = [
                 (place * np.uint32(len(spline.knots)) + more, value * factor)
                 for place, value in entries
                 for more, factor in own
             ]
-        columns += [place + np.uint32(start) for place, _ in entries]
-        values += [value for _, value in entries]
-        start += term.width
-    return np.ascontiguousarray(np.array(columns).T), np.ascontiguousarray(np.array(values).T)
+        columns += [np.broadcast_to(place + np.uint32(narrow), len(order)) for place, _ in entries]
+        values += [np.broadcast_to(value, len(order)) for _, value in entries]
+        places.append(wide + knots * np.arange(term.width // knots)[:, None] + own_places.T[:, None])
+        factors.append(np.broadcast_to(term.scale * own_factors.T[:, None], places[-1].shape))
+        narrow, wide = narrow + term.width // knots, wide + term.width
+    spread = (np.concatenate(parts, axis=1).reshape(len(times), -1) for parts in (places, factors))
+    return Design(
+        order,
+        np.append(starts, len(order)),
+        np.array(columns),
+        np.array(values),
+        next(spread).astype(np.uint32, "C"),
+        next(spread).astype(np.float64, "C"),
+        wide,
+    )
 
 
 def shapes(terms: Sequence[Term], coefficients: Floats) -> pl.DataFrame:

@@ -112,7 +112,7 @@ def _directions(findings: Findings) -> Iterator[tuple[bool, str]]:
         for row, error in zip(whole.table.iter_rows(named=True), errors, strict=True):
             which = " ".join(filter(None, [name, label(whole, row)]))
             yield (
-                row["value"] * error < 0,
+                (row["value"] or 0) * (error or 0) < 0,
                 f"{which} is {figure(row['value'], True)} in score and {figure(error, True)} in mae",
             )
 

@@ -61,11 +61,9 @@ def caveats(findings: Findings) -> Iterator[str]:
         yield "The data is simulated, so this says nothing about a real network."
     if evidence.totals(design.main, []).checks.get("perfect_weather"):
         yield "Observed weather stood in for a forecast, so scores are better than a live forecast would get."
+    if on_edge := [f"{name} ({listing(found)})" for name in design.tuned if (found := edges(evidence, name))]:
+        yield f"These choices lie on their grid's edge, so a better setting may lie beyond: {'; '.join(on_edge)}."
     for name, tuned in design.tuned.items():
-        if found := edges(evidence, name):
-            yield (
-                f"The choice for {name} lies on its grid's edge ({listing(found)}), so a better setting may lie beyond."
-            )
         for key, estimate in design.estimates.items():
             if tuned.written.period and name in estimate.arms and estimate.rows.period == tuned.written.period:
                 yield f"{key} scores {name} on the period that chose it, which flatters it."

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import polars as pl
 
 from quantscore.errors import NoRows, Undefined
+from quantscore.frames.filters import Condition
 from quantscore.frames.variables import natural_order
 from quantscore.inference.blocks import with_slices
 from quantscore.inference.contrasts import Ratio
@@ -103,10 +104,22 @@ def measure(evidence: Evidence, estimate: Estimate, level: float, fields: Collec
         extras.append(non_inferiority(question).group_by("arm", "baseline", *by).agg(passed))
     for extra in extras:
         table = table.join(extra, on=["arm", "baseline", *by], how="left", nulls_equal=True, maintain_order="left")
+    table = _with_empty_slices(table, estimate, evidence)
     order = [pl.col("term").cast(pl.Enum(list(about))), *(natural_order(key, table[key].dtype) for key in by)]
     table = table.sort(*order, maintain_order=True).with_columns(arm=pl.col("term").replace_strict(about))
     kept = [name for name in estimate.shape.fields if name in table]
     return Measured(estimate, level, table.select(pl.selectors.by_name("arm", "term", *by, *kept)), question, left_out)
+
+
+def _with_empty_slices(table: pl.DataFrame, estimate: Estimate, evidence: Evidence) -> pl.DataFrame:
+    """An injected size or length without rows stays, undefined: a rule about all of them must not pass over it."""
+    rows, planned = estimate.rows, {"size", "length_hours"}
+    if not rows.injection or not rows.by or not set(rows.by) <= planned:
+        return table
+    where = tuple(sql for sql in rows.where if set(Condition(sql, "rows", "UTC").names) <= planned)
+    slices = evidence.totals(replace(rows, where=where), []).table.select(rows.by).unique()
+    every = table.select("term").unique().join(slices, how="cross")
+    return every.join(table, on=every.columns, how="left").with_columns(pl.col("rows", "blocks", "days").fill_null(0))
 
 
 def _tallies(left_out: pl.DataFrame, by: list[str]) -> pl.DataFrame:

@@ -12,7 +12,9 @@ from quantscore.studies.design import Design
 from quantscore.studies.earlier import Subject, read_earlier
 from quantscore.studies.evidence import Evidence
 from quantscore.studies.leakage import Leakage
+from quantscore.studies.plan import Scope
 from quantscore.studies.rules import Rule
+from quantscore.studies.scopes import rows_of
 from quantscore.studies.wording import figure, readings
 
 
@@ -29,7 +31,7 @@ def stored_scores(design: Design) -> dict[str, float]:
     scores = {}
     for name, control in design.plan.controls.items():
         if isinstance(stored := control.stored, str):
-            subject = Subject(str(control.reproduce), "score", ", ".join(control.rows) or "all rows")
+            subject = Subject(str(control.reproduce), "score", rows_of(design.plan, Scope(rows=control.rows)).text)
             if not (number := read_earlier(located(design.file.folder, stored)).get(subject)) or number.value is None:
                 raise UsageError(
                     f"controls.{name}.stored: {stored} has no score of {subject.term} on {subject.rows}. Give "

@@ -1,5 +1,6 @@
 """A study's page: the verdict first, and then all that it rests on."""
 
+import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -19,7 +20,7 @@ from quantscore.studies.tables import Tabled, contrast_table
 from quantscore.studies.wording import readings, sentence
 from quantscore.version import __version__
 
-_MOST_SENTENCES = 3
+_MOST_SENTENCES = 4
 _MOST_ARMS = 40
 
 
@@ -167,14 +168,12 @@ def _arm_text(findings: Findings, name: str) -> str:
 
 
 def _described(arm: Arm) -> str:
+    def setting(key: str, value: Any) -> str:
+        shown = value.text if isinstance(value, Span) else listing(value) if isinstance(value, tuple) else value
+        return key if value is True else f"{key} {'never' if value is None else shown}"
+
     def settings(given: Mapping[str, Any]) -> str:
-        texts = (
-            f"{key} {value.text if isinstance(value, Span) else listing(value) if isinstance(value, tuple) else 'never' if value is None else value}".removesuffix(
-                " True"
-            )
-            for key, value in given.items()
-        )
-        return f" ({listing(texts)})" if given else ""
+        return f" ({listing(itertools.starmap(setting, given.items()))})" if given else ""
 
     source = arm.source
     if isinstance(source, Fitted):
@@ -202,9 +201,10 @@ def _described(arm: Arm) -> str:
 def _predictions(findings: Findings) -> Iterator[Part]:
     standing, answers = findings.standing, {True: "held", False: "failed", None: "cannot be judged"}
     if standing.time:
+        unchanged = "" if standing.changes or standing.void else " Nothing has changed since."
         yield (
             f"Registered on {standing.time.replace('T', ' at ').replace('Z', ' UTC')}, with the fingerprint "
-            f"{str(standing.fingerprint)[:16]}.{' Nothing has changed since.' * (not standing.changes and not standing.void)}"
+            f"{str(standing.fingerprint)[:16]}.{unchanged}"
         )
     if standing.void:
         yield f"{standing.void} All of it is therefore post hoc."

@@ -95,7 +95,7 @@ def parse_rule(text: str, shapes: Mapping[str, Shape]) -> Rule:
             raise UsageError(
                 f'{name} has several values, so "{text}" is ambiguous. Put ANY(...) or ALL(...) around it.'
             )
-    return Rule(text, reads, keys, expression.first())
+    return Rule(" ".join(text.split()), reads, keys, expression.first())
 
 
 def _is_read_bare(name: str, sql: str) -> bool:

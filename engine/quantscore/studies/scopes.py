@@ -31,7 +31,8 @@ class Rows:
 
     @property
     def text(self) -> str:
-        return ", ".join(self.words) or "all rows"
+        first, *others = self.words or ["all rows"]
+        return f"{first} ({', '.join(others)})" if others else first
 
 
 @contextmanager

@@ -50,7 +50,7 @@ def arm_table(evidence: Evidence, exhibit: Exhibit) -> Tabled:
         grid = _by_arm(
             table, question, {name: _fact(evidence, name, exhibit.arms) for name in written.metrics if name in FACTS}
         )
-    days, unit = table["days"].unique().sort(), View(question).load_unit
+    days, unit = table["days"].unique().sort(), View(question).unit or View(question).load_unit
     basis = counted(days[0], "day") if len(days) == 1 else f"{days[0]:,} to {days[-1]:,} days a slice"
     note = f"In {unit}, on {rows.text}: {basis}."
     note += (
@@ -74,7 +74,7 @@ def _by_arm(table: pl.DataFrame, question: Question, facts: Mapping[str, Mapping
 
     own, gaps = {name: keyed(values(table).filter(metric=name)) for name in (first, *others)}, keyed(differences(table))
     places = {name: decimals(row["value"] for row in rows.values()) for name, rows in own.items()}
-    fine = min(places[first] + 2, max(places[first], decimals(row["value"] for row in gaps.values()) - 1))
+    fine = min(places[first] + 3, max(places[first], decimals(row["value"] for row in gaps.values())))
     wins = {}
     if gaps and question.worse:
         months = influence(question, by).filter(kind="month").group_by(*by, "arm")
@@ -121,7 +121,15 @@ def _across(table: pl.DataFrame, question: Question) -> Grid:
     lines = []
     for key, own in table.partition_by(names, as_dict=True).items():
         found, places = dict(own.select(across, "value").iter_rows()), decimals(table.filter(metric=key[0])["value"])
-        lines.append([*map(str, key), *(number(found.get(column), places) for column in columns)])
+        labels = dict(zip(names, key, strict=True))
+        lines.append(
+            [
+                labels["metric"],
+                *(slice_text(labels, [name]).removeprefix(f"{name.partition(':')[0]} ") for name in down),
+                labels["arm"],
+                *(number(found.get(column), places) for column in columns),
+            ]
+        )
     return Grid([*names, *(slice_text({across: column}, [across]) for column in columns)], lines, len(names))
 
 

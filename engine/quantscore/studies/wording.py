@@ -26,10 +26,18 @@ def figure(value: float | None, signed: bool = False) -> str:
 
 
 def slice_text(row: Row, by: Sequence[str]) -> str:
-    return ", ".join(
-        f"{key} {f'{row[key]:g}' if isinstance(row[key], float) else row[key]}".removeprefix("substation ")
-        for key in by
-    )
+    def one(key: str) -> str:
+        (name, _, width), value = key.partition(":"), row[key]
+        shown = (
+            f"{value:g} to {value + float(width):g}"
+            if width and value is not None
+            else f"{value:g}"
+            if isinstance(value, float)
+            else str(value)
+        )
+        return shown if name in ("substation", "season", "hour_band") else f"{name} {shown}"
+
+    return ", ".join(map(one, by))
 
 
 def label(measured: Measured, row: Row) -> str:
@@ -59,32 +67,38 @@ def interval(measured: Measured, row: Row) -> str:
     )
 
 
-def subject(measured: Measured) -> str:
+def subject(measured: Measured, with_rows: bool = True) -> str:
     """Such as "score of new - old, on cold_night"."""
     written, rows = measured.estimate.written, measured.estimate.rows
-    what = (
-        f"{written.metric} of {written.of}"
-        if written.of
-        else f"recovery of {written.recovery}"
-        if written.recovery
-        else f"harm of {written.harm}"
-    )
-    return what + f", on {rows.text}" * bool(rows.words)
+    kind = written.metric if written.of else "recovery" if written.recovery else "harm"
+    rest = f", on {rows.text}" * bool(rows.words) + f", in {written.block} blocks" * bool(written.block)
+    return f"{kind} of {written.of or written.recovery or written.harm}{rest * with_rows}"
 
 
 def sentence(measured: Measured) -> str:
     table, estimate = measured.table.drop_nulls("value"), measured.estimate
     if not table.height or not measured.question:
-        return f"The {subject(measured)}{',' * bool(estimate.rows.words)} could not be measured."
+        return f"The {subject(measured, False)} on {estimate.rows.text} could not be measured."
     view, where = View(measured.question), f"On {estimate.rows.text}, " if estimate.rows.words else ""
     unit = f" {view.unit}" if view.unit and not is_ratio(measured) else ""
     if table.height > 1:
         low, high = (table.sort("value").row(place, named=True) for place in (0, -1))
-        what = subject(measured).partition(", on ")[0]
-        return (
-            f"{where + 'the' if where else 'The'} {what} runs from {amount(measured, low['value'])}{unit} "
-            f"({label(measured, low)}) to {amount(measured, high['value'])} ({label(measured, high)})."
+        span = (
+            f"from {amount(measured, low['value'])}{unit} ({label(measured, low)}) to "
+            f"{amount(measured, high['value'])} ({label(measured, high)})"
         )
+        first = estimate.terms[low["arm"]]
+        if (
+            isinstance(first, tuple)
+            and len({term[1] for term in estimate.terms.values() if isinstance(term, tuple)}) == 1
+        ):
+            clear = table.filter((pl.col("lower") > 0) | (pl.col("upper") < 0)).height
+            return (
+                f"{where + 'the' if where else 'The'} difference in {estimate.written.metric} from {first[1]} "
+                f"runs {span}; {clear or 'none'} of the {table.height} intervals exclude{'s' * (clear < 2)} zero."
+            )
+        what = estimate.written.metric if isinstance(first, str) and estimate.pattern else subject(measured, False)
+        return f"{where + 'the' if where else 'The'} {what} runs {span}."
     row = table.row(0, named=True)
     term, metric = estimate.terms[row["arm"]], estimate.written.metric
     sure = (
