@@ -64,6 +64,7 @@ class Fitted:
     model: type[Model] = field(compare=False)
     groups: tuple[str, ...] = field(compare=False)
     variables: tuple[str, ...] = field(compare=False)
+    copy: bool = False
 
     def make(self) -> Any:
         return self.model(**self.keys.settings)
@@ -94,9 +95,7 @@ class Arm:
     def again(self) -> "Arm":
         """The same arm, sharing no fit with this one; a blend shares its members, but not its weights."""
         source = self.source
-        if isinstance(source, Fitted):
-            return replace(self, source=replace(source, identity=f"{source.identity} again"))
-        return replace(self, source=replace(source, copy=True)) if isinstance(source, Blend) else self
+        return self if isinstance(source, Stored) else replace(self, source=replace(source, copy=True))
 
 
 def make_stage(written: Any, key: str) -> Stage:

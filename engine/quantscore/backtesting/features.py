@@ -84,7 +84,12 @@ def _lags(site: Site, pairs: Pairs) -> Columns:
 
 
 def observed_weather(site: Site, pairs: Pairs, origin: int | None) -> Columns:
-    return {name: values[pairs.index] for name, values in site.weather.as_observed(site.times, origin).items()}
+    columns = (
+        site.observed
+        if origin is None
+        else site.weather.as_observed(site.times[: pairs.index.max(initial=0) + 1], origin)
+    )
+    return {name: values[pairs.index] for name, values in columns.items()}
 
 
 def forecast_weather(site: Site, pairs: Pairs, member: int | None, with_spread: bool = False) -> Columns:

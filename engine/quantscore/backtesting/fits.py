@@ -95,7 +95,9 @@ class Fits:
             self._fit(
                 refit,
                 fitted,
-                digest(common, readings(refit.last_to_read(fitted)), fitted.identity, self.code[fitted.model]),
+                digest(
+                    common, readings(refit.last_to_read(fitted)), fitted.identity, fitted.copy, self.code[fitted.model]
+                ),
             )
             for fitted in task.models
         ]

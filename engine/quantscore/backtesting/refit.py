@@ -122,7 +122,7 @@ class Refit:
             weights = row_weights(keys, microseconds(training.keys["valid_time"]), origin, self.segment.middle)
             return replace(training, weights=weights, _of_weights={})
 
-        training = self._once((rows, keys.half_life, keys.seasonal_bonus), weighted)
+        training = self._once((rows, keys.half_life, keys.seasonal_bonus, fitted.copy), weighted)
         # A model of the user's could write into its arrays, which other arms share.
         return (
             training

@@ -53,6 +53,11 @@ class Site:
         return local_clock(self.times, self.place.timezone)
 
     @cached_property
+    def observed(self) -> Columns:
+        """All the weather that came to pass, visible or not."""
+        return self.weather.as_observed(self.times, None)
+
+    @cached_property
     def digest(self) -> str:
         observed = [part for one in self.weather.observed.values() for part in (one.times, one.values)]
         issues = self.weather.available, [issue.digest for issue in self.weather.issues], self.weather.perfect

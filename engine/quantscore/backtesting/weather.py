@@ -96,6 +96,8 @@ def _interpolate(grid: Ints, times: Ints, values: Floats, longest_gap: int) -> F
         return np.full(len(grid), np.nan)
     near = slice(max(np.searchsorted(times, grid[0]) - 1, 0), np.searchsorted(times, grid[-1]) + 1)
     times, values = times[near], values[near]
+    if np.diff(times).max(initial=0) <= longest_gap:
+        return np.interp(grid, times, values, left=np.nan, right=np.nan)
     after = np.searchsorted(times, grid).clip(max=len(times) - 1)
     bridged = (times[after] == grid) | (times[after] - times[np.maximum(after - 1, 0)] <= longest_gap)
     return np.where(bridged, np.interp(grid, times, values, left=np.nan, right=np.nan), np.nan)

@@ -72,15 +72,20 @@ class Gam(BuiltIn):
         self._training = training
         self._terms = terms = training.shared("terms", lambda: tuple(terms_for(training.inputs)), weighted=False)
         rows = training.shared("design", lambda: design(terms, training.inputs), weighted=False)
+        self._equations, self._coefficients = training.shared(
+            ("fit", self.ridge, self.robust), lambda: self._fit(rows), weighted=True
+        )
+
+    def _fit(self, rows: Design) -> tuple[tuple[FloatTable, Floats], Floats]:
+        training, every = self._training, np.ones(rows.width, bool)
         self._equations = training.shared(
             "equations", lambda: normal_equations(rows, training.target, training.weights), weighted=True
         )
-        self._coefficients = self._solve(np.ones(rows.width, bool))
         for _ in range(3 if self.robust else 0):
-            miss = np.abs(training.target - multiply(rows, self._coefficients))
+            miss = np.abs(training.target - multiply(rows, self._solve(every)))
             bend = max(_HUBER_BEND * np.median(miss), 1e-30)
             self._equations = normal_equations(rows, training.target, training.weights * bend / np.maximum(miss, bend))
-            self._coefficients = self._solve(np.ones(rows.width, bool))
+        return self._equations, self._solve(every)
 
     def _solve(self, used: np.ndarray) -> Floats:
         gram, moments = self._equations
@@ -89,7 +94,7 @@ class Gam(BuiltIn):
         system[penalised, penalised] += self.ridge
         coefficients = np.zeros(len(used))
         # NumPy's factorisation lets other threads run, which SciPy's does not.
-        coefficients[used] = cho_solve((np.linalg.cholesky(system).T, False), moments[used], check_finite=False)
+        coefficients[used] = cho_solve((np.linalg.cholesky(system.T).T, False), moments[used], check_finite=False)
         return coefficients
 
     def predict(self, inputs: pl.DataFrame) -> Floats:

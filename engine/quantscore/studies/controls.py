@@ -86,5 +86,5 @@ def run_controls(
         elif written.placebo:
             finding = f"{worst['term']} is {figure(gap, True)}{where}"
         else:
-            finding = f"Made again from scratch, {written.reproduce} moves by {figure(gap, True)}{where}"
+            finding = f"Fitted again, {written.reproduce} moves by {figure(gap, True)}{where}"
         yield Checked(name, kind, abs(gap) <= (written.within or 0), f"{finding}; {written.within:g} is allowed.")
