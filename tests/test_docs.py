@@ -25,7 +25,7 @@ def blocks(page, language):
 def test_commands_and_code(page, command, saved, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shape = {"origins": 130, "every": timedelta(1), "leads": (6, 12, 18, 24)}
-    for seed, name in enumerate(("climatology", "old") if page.name != "backtests.md" else ()):
+    for seed, name in enumerate(("climatology", "old") if page.name not in ("backtests.md", "studies.md") else ()):
         frame = forecast(seed, **shape)
         saved(f"frames/{name}.parquet", frame)
         saved("load.parquet", frame.select("substation", time="valid_time", load="actual"))

@@ -63,3 +63,31 @@ class Fussy(Greedy):
         if training.keys.select(pl.col("substation") == "substation_02").to_series().any():
             raise ArithmeticError("too awkward")
         super().fit(training)
+
+
+class Peeker(Greedy):
+    """Takes its forecast from the row of a later origin, though it promises not to look across rows."""
+
+    row_wise = True
+
+    def predict(self, inputs):
+        return np.full((inputs.height, 1), np.nan_to_num(inputs["recent_day"][-1])) + self.levels
+
+
+class Reader(Greedy):
+    def __init__(self, path):
+        self.future = pl.read_parquet(path)["load"].mean()
+
+    def predict(self, inputs):
+        return np.full((inputs.height, 1), self.future) + self.levels
+
+
+class Swayed(Greedy):
+    inputs = ("lags", "weather")
+
+    def __init__(self, by_weather):
+        self.by_weather = by_weather
+
+    def predict(self, inputs):
+        pushed = self.by_weather * ("temperature" in inputs)
+        return np.nan_to_num(inputs["recent_week"].to_numpy())[:, None] + pushed + self.levels

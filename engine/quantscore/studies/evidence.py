@@ -46,9 +46,13 @@ class Evidence:
 
     def without(self, kind: str, unit: str) -> "Evidence":
         """As if one month or substation had not been there, to choose by or to score."""
+        return self.keeping(
+            (pl.col(kind) if kind == "substation" else pl.col("block_start").dt.strftime("%Y-%m")) != unit
+        )
+
+    def keeping(self, cells: pl.Expr) -> "Evidence":
         other = copy.copy(self)
-        other._chosen = {}
-        other._kept = (pl.col(kind) if kind == "substation" else pl.col("block_start").dt.strftime("%Y-%m")) != unit
+        other._chosen, other._kept = {}, cells
         return other
 
     def totals(self, rows: Rows, metrics: Sequence[str]) -> Totals:
