@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS ?= scoring intervals calibration backtests stages presets reports studies
+BENCHMARKS ?= scoring intervals calibration backtests stages presets reports studies shapes fleet
 
 .PHONY: demo test bench
 

@@ -4,6 +4,7 @@ Run as `python peers.py NAME FILE... [--actuals FILE]`. Each prints, per arm, th
 month-block intervals, and their differences from the first arm.
 """
 
+import itertools
 import sys
 from pathlib import Path
 
@@ -171,6 +172,28 @@ def libraries(paths: list[str]) -> None:
                 rng=0,
             )
             print(f"{Path(path).stem} {name}: {data[0].sum() / data[1].sum():.6f}", *found.confidence_interval)
+
+
+def checks(paths: list[str]) -> None:
+    """In place of `qs check`: duplicate keys, missing and crossing values, and each file's extent. No pairing."""
+    for path in paths:
+        frame = pl.scan_parquet(path)
+        if names := list(level_columns(frame)):
+            crossing = pl.any_horizontal(pl.col(low) > pl.col(high) for low, high in itertools.pairwise(names))
+            faults, repeated = (
+                [crossing.sum(), pl.sum_horizontal(names).is_finite().sum().alias("finite")],
+                has_duplicates(frame),
+            )
+        else:
+            faults = [pl.col("predicted").is_finite().sum()]
+            repeated = frame.select(pl.struct(*KEY, "quantile_level").hash().n_unique() != pl.len())
+        extent = [
+            pl.col("substation", "origin").n_unique(),
+            pl.min("valid_time").alias("first"),
+            pl.max("valid_time"),
+            pl.col("actual").null_count(),
+        ]
+        print(*pl.collect_all([frame.select(*faults, *extent), repeated], engine="streaming"))
 
 
 def decode_only(paths: list[str]) -> None:

@@ -46,11 +46,11 @@ def once(command: list[str], **environment: str) -> Timing:
     return Timing(seconds, peak / (2**20 if sys.platform == "darwin" else 2**10), done.stdout)
 
 
-def side_by_side(*commands: list[str], rounds: int = 5) -> list[Timing]:
-    """Medians over rounds in which the commands take turns, after one round to warm caches."""
+def side_by_side(*commands: list[str], rounds: int = 5, warm: bool = True) -> list[Timing]:
+    """Medians over rounds in which the commands take turns, after one round to `warm` caches."""
     for folder in ("engine", "kernels", "cli"):
         compileall.compile_dir(HERE.parent / folder, quiet=1)
-    runs = [[once(command) for command in commands] for _ in range(rounds + 1)][1:]
+    runs = [[once(command) for command in commands] for _ in range(rounds + warm)][warm:]
     return [
         Timing(statistics.median(run.seconds for run in own), max(run.megabytes for run in own), own[0].output)
         for own in zip(*runs, strict=True)

@@ -66,9 +66,9 @@ def reference() -> list[str]:
     return files("reference", 11, network)
 
 
-def long_layout(arm: int) -> pl.DataFrame:
-    """21.6M rows: one arm of the reference workload, a row per level."""
-    wide, names = network(arm), {f"q{level:02d}": level / 100 for level in LEVELS}
+def long_layout(arm: int, substations: int = 16, origins: int = 365) -> pl.DataFrame:
+    """A row per level: by default 21.6M, for one arm of the reference workload."""
+    wide, names = network(arm, substations, origins), {f"q{level:02d}": level / 100 for level in LEVELS}
     lists = wide.with_columns(quantile_level=pl.lit(list(names.values())), predicted=pl.concat_list(names.keys()))
     return lists.drop(names).explode("quantile_level", "predicted")
 
@@ -84,7 +84,7 @@ def streamed(name: str, parts: int, make: Callable[[int], pl.DataFrame]) -> str:
     path = SCRATCH / f"{name}.parquet"
     if not path.exists():
         SCRATCH.mkdir(parents=True, exist_ok=True)
-        unfinished = SCRATCH / ".unfinished"
+        unfinished = SCRATCH / f".{name}.unfinished"
         with pyarrow.parquet.ParquetWriter(
             unfinished,
             make(0).to_arrow().schema,

@@ -7,7 +7,16 @@ from typing import Any
 import click
 
 import quantscore as qs
-from quantscore.options import BLEND_OPTIONS, CHECK_OPTIONS, REPORT_OPTIONS, SCORE_OPTIONS, Printing, Simulating, take
+from quantscore.options import (
+    BLEND_OPTIONS,
+    CHECK_OPTIONS,
+    REPORT_OPTIONS,
+    SCORE_OPTIONS,
+    Printing,
+    Running,
+    Simulating,
+    take,
+)
 from quantscore.reporting.layout import printable
 from quantscore_cli.flags import Group, with_flags
 from quantscore_cli.terminal import say, session, show
@@ -87,11 +96,12 @@ def report(frames: tuple[str, ...], **options: Any) -> None:
     say(f"The report is in {output}.")
 
 
+@with_flags(Running)
 @app.command()
 @click.argument("plan")
 @folder_option
 @cache_option
-def backtest(plan: str, output: str, cache: str | None) -> None:
+def backtest(plan: str, **options: Any) -> None:
     """Forecast every origin of a plan, and write one frame per arm.
 
     \b
@@ -101,7 +111,7 @@ def backtest(plan: str, output: str, cache: str | None) -> None:
       qs score frames/*.parquet
     """
     with session():
-        result = qs.backtest(plan, output, cache)
+        result = qs.backtest(plan, **options)
     show(f"{result}\n")
     for note in result.notes:
         say(note)
@@ -140,14 +150,15 @@ def register(plan: str) -> None:
     show(f"Next: qs study run {shlex.quote(plan)} --output out\n")
 
 
+@with_flags(Running)
 @study.command()
 @click.argument("plan")
 @folder_option
 @cache_option
-def run(plan: str, output: str, cache: str | None) -> None:
+def run(plan: str, output: str, **options: Any) -> None:
     """Make or load the arms, tune, run the controls, apply the decision rule, and write the result."""
     with session():
-        result = qs.study(plan, output, cache)
+        result = qs.study(plan, output, **options)
     show(f"{result}\n")
     say(f"The result is in {Path(output) / 'result.html'}, and beside it as .md and .json.")
 

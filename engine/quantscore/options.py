@@ -198,6 +198,13 @@ class Publishing(Options):
 
 
 @dataclass(frozen=True)
+class Running(Options):
+    """Many machines"""
+
+    cluster: str | None = option(None, "Run on the Dask scheduler at this address.", "ADDRESS")
+
+
+@dataclass(frozen=True)
 class Blending(Options):
     """Blending"""
 
@@ -238,7 +245,7 @@ _NETWORK_LIMITS = {
 }
 REPORT_OPTIONS: tuple[type[Options], ...] = (Publishing, Measuring, Selection, Comparing, Reading)
 BLEND_OPTIONS: tuple[type[Options], ...] = (Blending, Reading)
-SCORE_OPTIONS: tuple[type[Options], ...] = (Measuring, Selection, Comparing, Writing, Reading)
+SCORE_OPTIONS: tuple[type[Options], ...] = (Measuring, Selection, Comparing, Writing, Reading, Running)
 CHECK_OPTIONS: tuple[type[Options], ...] = (Selection, Printing, Reading)
 
 

@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 
 import quantscore_kernels
+from quantscore.execution import shared_path
 from quantscore.output import atomic
 
 _DIGEST_BYTES = 32
@@ -88,6 +89,10 @@ class Entry:
 @dataclass(frozen=True)
 class Cache:
     folder: Path
+
+    @classmethod
+    def of(cls, chosen: str | Path | None, output: str | Path) -> "Cache":
+        return cls(Path(shared_path(chosen or Path(output) / ".cache")))
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / key[2:40]

@@ -24,6 +24,7 @@ from quantscore.frames.durations import DAY
 from quantscore.frames.forecasts import LONE_SUBSTATION
 from quantscore.frames.inputs import require_columns_found
 from quantscore.frames.side_tables import open_events
+from quantscore.frames.substations import BySubstation
 from quantscore.frames.tables import NAME_TYPES, Table, require_one_clock
 from quantscore.frames.telemetry import averaged, open_keyed, open_telemetry
 from quantscore.frames.visibility import Timing, as_times
@@ -52,10 +53,14 @@ class Alteration:
 
 
 class Dataset:
+    alteration: Alteration
+
     def __init__(self, plan: Plan, folder: Path) -> None:
         self.plan, self.folder, data = plan, folder, plan.data
         reading = data.reading
-        load = open_telemetry(self.path(str(data.load)), replace(reading, stamps=data.stamps), data.where, data.missing)
+        load = open_telemetry(
+            self.path(str(data.load)), replace(reading, stamps=data.stamps), data.where, data.missing, lazy=True
+        )
         self.observed = open_weather(self.path(data.weather), reading) if data.weather else None
         self.forecast = (
             open_weather_forecast(self.path(data.weather_forecast), reading) if data.weather_forecast else None
@@ -66,25 +71,31 @@ class Dataset:
         require_one_clock([load, *weather_tables, *(table for table in event_tables if not table.dated)], data.timezone)
         require_columns_found([load, *weather_tables, *event_tables, *filter(None, [sites])], reading)
 
-        self.label, rows = load.label, load.rows.collect()
-        if "substation" not in rows:
+        self.label, rows = load.label, load.rows
+        if "substation" not in load.schema:
             named = {name for file in (self.observed, self.forecast) if file for name in file.substations}
             named |= set(sites.rows.collect()["substation"]) if sites and "substation" in sites.schema else set()
             if len(named) > 1:
                 raise names.missing_role("substation", load.label, load.mapping.values())
             rows = rows.with_columns(substation=pl.lit(next(iter(named), LONE_SUBSTATION), NAME_TYPES["substation"]))
-        self._readings = {
-            str(name): own for (name,), own in sorted(rows.partition_by("substation", as_dict=True).items())
-        }
+        self._readings = BySubstation(load.label, rows)
         self.places = self._places(sites)
         for file in filter(None, (self.observed, self.forecast)):
             if file.substations:
                 self._require_overlap(file.table.label, file.substations)
-        period = period_of(next(iter(self._readings.values())).lazy())
+        period = period_of(self._readings.of(self._readings.names[0]).lazy())
         if period and plan.backtest.horizon.length < (data.period.length if data.period else period // _MICROSECOND):
             raise UsageError(f"backtest.horizon: it is shorter than one period of {load.label}. Give a longer one.")
+        self.__setstate__({"alteration": Alteration()})
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, here or on a worker, builds its own sites."""
+        return vars(self) | {"_lock": None, "_sites": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
         self._sites: OrderedDict[str, Site] = OrderedDict()
-        self._lock, self.alteration = threading.Lock(), Alteration()
+        self._lock = threading.Lock()
 
     def path(self, name: str) -> str:
         return located(self.folder, name)
@@ -92,7 +103,7 @@ class Dataset:
     def altered(self, alteration: Alteration) -> "Dataset":
         other = copy.copy(self)
         other.places = {name: self.places[name] for name in alteration.wanted or self.places}
-        other._sites, other._lock, other.alteration = OrderedDict(), threading.Lock(), alteration
+        other.alteration = alteration
         return other
 
     def last_origin(self, name: str) -> int:
@@ -130,9 +141,9 @@ class Dataset:
         return [name for name in held if held[name]]
 
     def _require_overlap(self, label: str, substations: Sequence[str]) -> None:
-        if self._readings.keys().isdisjoint(substations):
+        if set(self._readings.names).isdisjoint(substations):
             raise DataError(
-                f"{label} has {listing(substations, 3)}, but the load has {listing(self._readings, 3)}. "
+                f"{label} has {listing(substations, 3)}, but the load has {listing(self._readings.names, 3)}. "
                 f"Make the names match."
             )
 
@@ -151,7 +162,7 @@ class Dataset:
         known = {row.get("substation"): row for row in rows}
         if sites and None not in known:
             self._require_overlap(sites.label, list(map(str, known)))
-        for name in self._readings:
+        for name in self._readings.names:
             row = {
                 key: value
                 for key, value in known.get(name, known.get(None, {})).items()
@@ -177,7 +188,7 @@ class Dataset:
             return self._sites[name]
 
     def _build(self, place: Place) -> Site:
-        plan, rows = self.plan, self._readings[place.name]
+        plan, rows = self.plan, self._readings.of(place.name)
         for events in self.events:
             rows = rows.with_columns(pl.when(pl.Series(events.find(rows) == events.edges[-1])).then("actual"))
         rows, period = self._regular(rows.sort("valid_time"))

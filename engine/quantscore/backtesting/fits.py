@@ -44,11 +44,14 @@ class Fits:
         self.data, self.cache = data, cache
         self.code = {fitted.model: code_behind(fitted.model) for fitted in warm_ups}
         self.done: defaultdict[tuple[Fitted, str], list[Done]] = defaultdict(list)
-        self._openmp = ThreadpoolController().select(user_api="openmp")
         tasks = self._tasks(warm_ups)
-        for task, outcomes in zip(tasks, run(self._run, tasks, "Fitting"), strict=True):
+        for task, outcomes in zip(tasks, run(self._run, tasks, "Fitting", anywhere=True), strict=True):
             for (fitted, done), name in itertools.product(zip(task.models, outcomes, strict=True), task.substations):
                 self.done[fitted, name].append(done)
+
+    @functools.cached_property
+    def _openmp(self) -> ThreadpoolController:
+        return ThreadpoolController().select(user_api="openmp")
 
     def _tasks(self, warm_ups: Mapping[Fitted, int]) -> list[_Task]:
         pools = defaultdict(list)

@@ -78,7 +78,7 @@ class Parts:
         if (entry := self.cache.get(key, tables)) is None:
             raise DataError(
                 f"The cache in {self.cache.folder} lost an entry during this run. "
-                f"Run it again; only what is lost is redone."
+                f"Run it again; only what is lost is redone. A cluster's workers must all see this folder."
             )
         return entry
 
@@ -105,8 +105,8 @@ class Parts:
             if isinstance(source, Blend):
                 self.blends[source, warm_up] = self._blend(source, own[0].members)
         tasks = [(name, own) for name in self.data.places for own in groups.values()]
-        for (name, _), parts in zip(tasks, run(self._of_site, tasks, "Applying stages"), strict=True):
-            self.parts |= {(need, name): part for need, part in parts.items()}
+        for (name, own), parts in zip(tasks, run(self._of_site, tasks, "Applying stages", anywhere=True), strict=True):
+            self.parts |= {(need, name): part for need, part in zip(own, parts, strict=True)}
 
     def _blend(self, source: Blend, members: Sequence[Need]) -> tuple[str, pl.DataFrame]:
         """The key under which each substation's blended rows are kept, and the weights."""
@@ -130,14 +130,14 @@ class Parts:
         self.cache.put(key, Entry({}, {"weights": blended.weights}))
         return key, blended.weights
 
-    def _of_site(self, task: tuple[str, Sequence[Need]]) -> dict[Need, Part]:
+    def _of_site(self, task: tuple[str, Sequence[Need]]) -> list[Part]:
         """These needs have one source and one warm-up."""
         (name, needs), plan = task, self.data.plan
         try:
             site = self.data.site(name)
             identity, load = self._source(needs[0], site)
         except NoForecast as reason:
-            return dict.fromkeys(needs, Part(None, str(reason)))
+            return [Part(None, str(reason))] * len(needs)
         last, wanted = self.data.last_origin(name), self.data.alteration.wanted.get(name, ())
         common = digest(
             own_code(), identity, site.digest, needs[0].warm_up, plan.first_origin, last, plan.levels, wanted
@@ -146,14 +146,14 @@ class Parts:
         if missing := [need for need in needs if not self.cache.get(str(parts[need].key))]:
             rows = load().filter(pl.col("origin").to_physical().is_between(plan.first_origin - needs[0].warm_up, last))
             if not rows.height:
-                return dict.fromkeys(needs, Part(None, "its frame has no forecast between the first and last origin"))
+                return [Part(None, "its frame has no forecast between the first and last origin")] * len(needs)
             forecasts = Forecasts.of(rows, plan.levels, site.timing, site.place.timezone)
             for chain, result in self._staged(forecasts, [need.arm.stages for need in missing]):
                 for need in (need for need in missing if need.arm.stages == chain):
                     parts[need] = (
                         Part(None, result) if isinstance(result, str) else self._keep(parts[need], need, result, wanted)
                     )
-        return parts
+        return list(parts.values())
 
     def _staged(self, forecasts: Forecasts, chains: list[Chain]) -> Iterator[tuple[Chain, Forecasts | str]]:
         """Each chain's forecasts, or why there are none. One that fails does not take the others with it."""

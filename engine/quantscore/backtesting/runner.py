@@ -15,7 +15,7 @@ from quantscore.backtesting.parts import Need, Parts, with_members
 from quantscore.backtesting.plan import Plan
 from quantscore.backtesting.simulated import with_network
 from quantscore.errors import DataError, counted, listing
-from quantscore.execution import run
+from quantscore.execution import run, shared_path
 from quantscore.frames.clocks import UTC
 from quantscore.frames.sources import file_digest, input_files
 from quantscore.frames.writing import write_frame
@@ -68,12 +68,12 @@ def run_backtest(data: Dataset, arms: Mapping[str, Arm], output: Path, cache: Ca
     targets = {name: output / f"{name}.parquet" for name in arms}
     for target in (*targets.values(), *(output / "details" / f"{name}.csv" for name in DETAILS)):
         protect(target, inputs)
-    parts = Parts(data, cache, arms.values())
+    parts, shared = Parts(data, cache, arms.values()), {name: Path(shared_path(path)) for name, path in targets.items()}
 
     def write(name: str) -> int:
-        return _write(parts, arms[name], targets[name])
+        return _write(parts, arms[name], shared[name])
 
-    rows = dict(zip(arms, run(write, list(arms), "Writing"), strict=True))
+    rows = dict(zip(arms, run(write, list(arms), "Writing", anywhere=True), strict=True))
     details = {
         name: _table([row for arm in arms for row in describe(parts, arm, arms[arm])], schema)
         for name, (describe, schema) in DETAILS.items()

@@ -11,6 +11,7 @@ from quantscore.frames import names
 from quantscore.frames.faults import Fault
 from quantscore.frames.forecasts import with_times
 from quantscore.frames.sources import FILE, blaming
+from quantscore.frames.substations import BySubstation
 from quantscore.frames.tables import Table, joined, open_tables, original_columns
 from quantscore.frames.telemetry import open_keyed
 from quantscore.options import Reading
@@ -20,14 +21,17 @@ from quantscore.options import Reading
 class WeatherFile:
     table: Table
     variables: tuple[str, ...]
-    substations: tuple[str, ...]  # none where one weather serves all
+    parted: BySubstation | None  # none where one weather serves all
     members: tuple[Any, ...] = ()
+
+    @property
+    def substations(self) -> list[str]:
+        return self.parted.names if self.parted else []
 
     def of(self, substation: str) -> pl.DataFrame:
         """With members numbered from 0."""
-        rows = self.table.rows.filter(pl.col("substation") == substation) if self.substations else self.table.rows
         with blaming(self.table.label):
-            found = rows.drop(FILE, strict=False).collect()
+            found = (self.parted.of(substation) if self.parted else self.table.rows.collect()).drop(FILE, strict=False)
         if not self.members:
             return found
         key = ["origin", "valid_time", "member"]
@@ -55,17 +59,12 @@ def _opened(table: Table) -> WeatherFile:
     )
     if not variables:
         raise names.missing_role("temperature", table.label, original_columns(table))
-    with blaming(table.label):
-        named = (
-            table.rows.select(pl.col("substation").unique().drop_nulls()).collect().to_series()
-            if "substation" in table.schema
-            else ()
-        )
-    return WeatherFile(table, variables, tuple(named))
+    parted = BySubstation(table.label, table.rows) if "substation" in table.schema else None
+    return WeatherFile(table, variables, parted if parted and parted.names else None)
 
 
 def open_weather(source: str, reading: Reading) -> WeatherFile:
-    table = open_keyed(source, "the weather", names.WEATHER, reading, ())
+    table = open_keyed(source, "the weather", names.WEATHER, reading, (), lazy=True)
     if "valid_time" not in table.schema:
         raise names.missing_role("valid_time", table.label, original_columns(table))
     return _opened(table)
@@ -80,7 +79,12 @@ def open_weather_forecast(source: str, reading: Reading) -> WeatherFile:
     if "member" not in table.schema:
         table = replace(table, rows=table.rows.with_columns(member=0))
     with blaming(table.label):
-        members = table.rows.select(pl.col("member").unique().drop_nulls().sort()).collect().to_series().to_list()
+        members = (
+            table.rows.select(pl.col("member").unique().drop_nulls().sort())
+            .collect(engine="streaming")
+            .to_series()
+            .to_list()
+        )
     # The control comes first: by its name, or as the lowest number.
     members.sort(key=lambda member: not re.fullmatch("ctrl|control|cf", str(member).lower()))
     return replace(_opened(table), members=tuple(members))

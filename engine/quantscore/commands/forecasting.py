@@ -12,6 +12,7 @@ from quantscore.backtesting.plan import in_plan
 from quantscore.backtesting.runner import Backtest, open_data, run_backtest
 from quantscore.commands.signatures import with_options
 from quantscore.errors import unknown
+from quantscore.execution import running_on
 from quantscore.forks import safe_after_fork
 from quantscore.options import Simulating, reject_unknown, take
 from quantscore.output import sole_writer
@@ -20,16 +21,25 @@ from quantscore.studies.plan import read_plan
 
 
 @safe_after_fork
-def backtest(plan: str | Path | Mapping[str, Any], output: str | Path, cache: str | Path | None = None) -> Backtest:
+def backtest(
+    plan: str | Path | Mapping[str, Any],
+    output: str | Path,
+    cache: str | Path | None = None,
+    cluster: str | None = None,
+    client: Any = None,
+) -> Backtest:
     """Forecast every origin of a plan with each of its arms, and write one frame per arm into the folder `output`.
 
     `plan` is a TOML file, or the same as a dict. Finished work is kept in `cache`, by default `output/.cache`.
+    With a Dask scheduler's address as `cluster`, or a Dask `client`, the work is done there.
     """
-    file, kept = read_plan(plan), Cache(Path(cache or Path(output) / ".cache"))
-    with in_plan(file.label):
-        data, arms = open_data(file.for_backtest, file.folder, kept)
-    with sole_writer(Path(output)):
-        return run_backtest(data, arms, Path(output), kept)
+    file = read_plan(plan)
+    with running_on(cluster, client):
+        kept = Cache.of(cache, output)
+        with in_plan(file.label):
+            data, arms = open_data(file.for_backtest, file.folder, kept)
+        with sole_writer(Path(output)):
+            return run_backtest(data, arms, Path(output), kept)
 
 
 @with_options(Simulating)

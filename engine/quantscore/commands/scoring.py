@@ -6,6 +6,7 @@ from typing import Any
 
 from quantscore.commands.signatures import with_options
 from quantscore.errors import UsageError
+from quantscore.execution import running_on
 from quantscore.forks import safe_after_fork
 from quantscore.frames.forecasts import as_given, name_sources
 from quantscore.frames.sources import input_files, is_path
@@ -15,6 +16,7 @@ from quantscore.options import (
     Comparing,
     Measuring,
     Reading,
+    Running,
     Selection,
     Writing,
     flag,
@@ -29,11 +31,12 @@ from quantscore.scoring.totals import Totals, holds_totals, merge_totals
 
 @safe_after_fork
 @with_options(*SCORE_OPTIONS)
-def score(*frames: Any, **options: Any) -> Result:
+def score(*frames: Any, client: Any = None, **options: Any) -> Result:
     """Score forecasts and compare them, with intervals.
 
     Each of `frames` is a path, folder, glob or URL; a Polars, pandas or Arrow table; a list of these; or a dict of
-    arms' names to these. Block totals, saved or from `Result.totals`, can stand in place of all frames.
+    arms' names to these. Block totals, saved or from `Result.totals`, can stand in place of all frames. `client`
+    is a Dask client to run on, in place of the address in `cluster`.
 
     Raises DataError where the data is refused, and UsageError where the options are wrong.
     """
@@ -51,7 +54,8 @@ def score(*frames: Any, **options: Any) -> Result:
     if any(stored):
         totals = _stored_totals(sources, stored, reading.changed() | selection.changed() | measuring.changed())
     else:
-        totals = make_totals(open_for_scoring(as_given(named), reading, selection, measuring), selection, measuring)
+        with running_on(take(Running, options).cluster, client):
+            totals = make_totals(open_for_scoring(as_given(named), reading, selection, measuring), selection, measuring)
     result = answer(ask(totals, measuring, comparing))
     if writing.save_totals:
         totals.save(writing.save_totals)

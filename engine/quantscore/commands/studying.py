@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from quantscore.backtesting.cache import Cache
 from quantscore.backtesting.plan import in_plan
 from quantscore.errors import UsageError
+from quantscore.execution import running_on
 from quantscore.forks import safe_after_fork
 from quantscore.output import write_text
 from quantscore.studies.design import Design
@@ -22,19 +23,26 @@ if TYPE_CHECKING:
 
 @safe_after_fork
 def study(
-    plan: str | Path | Mapping[str, Any], output: str | Path | None = None, cache: str | Path | None = None
+    plan: str | Path | Mapping[str, Any],
+    output: str | Path | None = None,
+    cache: str | Path | None = None,
+    cluster: str | None = None,
+    client: Any = None,
 ) -> "Study":
     """Run a study from its plan, a TOML file or the same as a dict, to a verdict.
 
     The folder `output` gets result.md, result.html, result.json, the block totals and the frames. Finished work is
-    kept in `cache`, by default `output/.cache`. With neither, nothing is kept.
+    kept in `cache`, by default `output/.cache`. With neither, nothing is kept. With a Dask scheduler's address as
+    `cluster`, or a Dask `client`, fits and passes are made there.
     """
     from quantscore.studies.runner import run_study
 
+    if output is None and (cluster or client):
+        raise UsageError("On a cluster a study needs an output folder that the workers can reach. Give output.")
     file = read_plan(plan)
-    with in_plan(file.label), tempfile.TemporaryDirectory() as scratch:
+    with running_on(cluster, client), in_plan(file.label), tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch if output is None else output)
-        return run_study(file, folder, Cache(Path(cache or folder / ".cache")), write=output is not None)
+        return run_study(file, folder, Cache.of(cache, folder), write=output is not None)
 
 
 def register_study(plan: str | Path) -> Standing:

@@ -28,6 +28,7 @@ class Piece:
     arm: str | None
     rows: pl.LazyFrame
     from_members: bool
+    on_disk: bool
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ def cut(frames: Sequence[Frame]) -> list[Piece]:
         count = max(1, round(height / _PIECE_ROWS))
         size = -(-height // count)
         parts = [table.rows] if count == 1 else [table.rows.slice(start, size) for start in range(0, height, size)]
-        pieces += [Piece(index, table.label, frame.arm, rows, bool(table.members)) for rows in parts]
+        pieces += [Piece(index, table.label, frame.arm, rows, bool(table.members), table.on_disk) for rows in parts]
     return pieces
 
 

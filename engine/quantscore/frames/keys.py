@@ -22,6 +22,16 @@ def key_hashes(batch: pl.DataFrame, key: Sequence[str]) -> Hashes:
     return hashes
 
 
+def rising(keys: pl.DataFrame) -> bool:
+    """Whether keys are unique because each substation's rows lie together, in the order of the other columns."""
+    if "substation" not in keys:
+        return False
+    turns, later = pl.col("substation").to_physical().diff().ne_missing(0), pl.lit(False)
+    for column in map(pl.col, reversed(keys.drop("substation").columns)):
+        later = (column > column.shift()) | ((column == column.shift()) & later)
+    return bool(keys.select((turns | later).all() & (turns.sum() == pl.col("substation").n_unique())).item())
+
+
 def unproven(spans: pl.DataFrame) -> pl.DataFrame:
     """Each arm and substation that may repeat a key: its keys do not rise within pieces, or its pieces overlap."""
     series = ["arm", "substation"]

@@ -48,7 +48,7 @@ def from_long(table: Table, identity: Sequence[str]) -> Table:
             pivot.add(batch, identity)
     wide = pivot.result()
     members = tuple(pivot.columns) if across == "member" else ()
-    return replace(table, rows=wide.lazy(), height=wide.height, members=members)
+    return replace(table, rows=wide.lazy(), height=wide.height, members=members, on_disk=False)
 
 
 class _Pivot:

@@ -15,6 +15,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from quantscore.errors import DataError, UsageError, first_line
+from quantscore.execution import shared_path
 
 FILE = "__file"  # the column that tells, in a scan of many files, which one a row is from
 PARQUET, IPC, TEXT = "Parquet", "Arrow IPC", "text"
@@ -37,6 +38,7 @@ class Source:
     height: int | None  # unknown for a user's LazyFrame, which therefore is never split
     separator: str = ""
     in_memory: bool = False
+    on_disk: bool = False  # so that another machine can read it too
 
 
 def is_path(source: Any) -> bool:
@@ -172,6 +174,7 @@ def _alike(files: list[str], kind: str) -> Iterator[list[str]]:
 
 def _scan(files: list[str], kind: str, parent: str) -> Source:
     label, remote = files[0] if len(files) == 1 else parent, "://" in parent
+    files = list(map(shared_path, files))
     with blaming(label):
         options: dict[str, Any] = {"glob": remote, "hive_partitioning": None if remote else False}
         if partitions := _partitions(files[0]):
@@ -179,7 +182,7 @@ def _scan(files: list[str], kind: str, parent: str) -> Source:
             types = {key: stored.get(key, _partition_type(key, files)) for key in partitions}
             options |= {"hive_partitioning": True, "hive_schema": types}
         rows = _scanner(kind)(files, include_file_paths=FILE if len(files) > 1 else None, **options)
-        return Source(label, rows, rows.select(pl.len()).collect().item())
+        return Source(label, rows, rows.select(pl.len()).collect().item(), on_disk=True)
 
 
 def file_digest(path: str | Path) -> str:

@@ -34,6 +34,7 @@ class Table:
     zoned: dict[str, bool]  # for each time column, whether it stated its zone
     dated: frozenset[str]  # the time columns that hold whole days
     members: tuple[str, ...] = ()
+    on_disk: bool = False
 
     @cached_property
     def schema(self) -> pl.Schema:
@@ -135,8 +136,8 @@ def _standardise(source: Source, roles: Roles, reading: Reading) -> Table:
     if reading.repeated_hour == "drop" or (source.in_memory and source.separator):
         # Parsed text is kept, and dropped rows change the height.
         rows = rows.collect().lazy()
-        source = replace(source, height=rows.select(pl.len()).collect().item())
-    return Table(source.label, rows, source.height, mapping, zoned, dated, tuple(members))
+        source = replace(source, on_disk=False, height=rows.select(pl.len()).collect().item())
+    return Table(source.label, rows, source.height, mapping, zoned, dated, tuple(members), source.on_disk)
 
 
 def _join_date_and_clock(rows: pl.LazyFrame) -> pl.LazyFrame:

@@ -11,27 +11,44 @@ from quantscore.errors import DataError, unknown
 from quantscore.frames import names
 from quantscore.frames.faults import Fault, Faults, clock_change_hint, duplicate_remedy
 from quantscore.frames.filters import Condition
+from quantscore.frames.keys import rising
 from quantscore.frames.sources import blaming
+from quantscore.frames.substations import BySubstation
 from quantscore.frames.tables import Table, joined, open_tables, original_columns, to_period_start
 from quantscore.options import Reading
 
 _LEAST_SHARE_READ = 0.9
 
 
-def open_telemetry(source: Any, reading: Reading, where: str | None = None, missing: Sequence[float] = ()) -> Table:
+def open_telemetry(
+    source: Any, reading: Reading, where: str | None = None, missing: Sequence[float] = (), lazy: bool = False
+) -> Table:
     """Checked readings: `valid_time`, `actual` and, if there is one, `substation`. `missing` values become null."""
-    table = open_keyed(source, "the actuals", names.TELEMETRY, reading, ("valid_time", "actual"), where)
-    faults, rows = Faults(), table.rows.collect()
-    faults.note("infinite_actual", table.label, rows.filter(pl.col("actual").is_infinite()))
+    table, faults = (
+        open_keyed(source, "the actuals", names.TELEMETRY, reading, ("valid_time", "actual"), where, lazy),
+        Faults(),
+    )
+    faults.note(
+        "infinite_actual", table.label, table.rows.filter(pl.col("actual").is_infinite()).collect(engine="streaming")
+    )
     faults.refuse()
-    table = replace(table, rows=rows.lazy().with_columns(pl.col("actual").fill_nan(None).replace(list(missing), None)))
+    table = replace(table, rows=table.rows.with_columns(pl.col("actual").fill_nan(None).replace(list(missing), None)))
     return to_period_start(table) if reading.stamps == "end" else table
 
 
 def open_keyed(
-    source: Any, name: str, roles: names.Roles, reading: Reading, needed: tuple[str, ...], where: str | None = None
+    source: Any,
+    name: str,
+    roles: names.Roles,
+    reading: Reading,
+    needed: tuple[str, ...],
+    where: str | None = None,
+    lazy: bool = False,
 ) -> Table:
-    """A table in memory with the `needed` columns, and one row per substation and time as far as it has these."""
+    """A table with the `needed` columns, and one row per substation and time as far as it has these.
+
+    It is read into memory, unless it is to stay `lazy` and can be checked a substation at a time.
+    """
     table = joined(open_tables(source, name, roles, reading), reading)
     for role in needed:
         if role not in table.schema:
@@ -40,6 +57,14 @@ def open_keyed(
     with blaming(table.label):
         rows = _filtered(table, where, reading) if where else table.rows
         wanted = rows.select(*dict.fromkeys((*key, *needed))) if needed else rows
+        if (
+            lazy
+            and table.on_disk
+            and not where
+            and len(key) == 2
+            and _sound(BySubstation(table.label, rows.select(key)))
+        ):
+            return replace(table, rows=wanted)
         kept = wanted.collect()
     faults = Faults()
     if key:
@@ -48,7 +73,7 @@ def open_keyed(
         raise DataError(f'No row of {table.label} has "{where}". Check --actuals-where.')
     if not key and kept.height > 1:
         raise names.missing_role("substation", table.label, original_columns(table))
-    if key and not _rising(kept, key) and (repeated := kept.select(key).is_duplicated()).any():
+    if key and not rising(kept.select(key)) and (repeated := kept.select(key).is_duplicated()).any():
         twins = rows.collect().filter(repeated)
         remedy = duplicate_remedy(twins, key, needed, "--actuals-where")
         if "valid_time" in key and not reading.timezone and not all(table.zoned.values()):
@@ -56,16 +81,12 @@ def open_keyed(
         examples = twins.select(key).unique(maintain_order=True)
         faults.add([Fault.of("duplicate_key", table.label, twins.height - examples.height, examples, remedy)])
     faults.refuse()
-    return replace(table, rows=kept.lazy(), height=kept.height)
+    return replace(table, rows=kept.lazy(), height=kept.height, on_disk=False)
 
 
-def _rising(rows: pl.DataFrame, key: list[str]) -> bool:
-    """Whether keys are unique because each substation's rows lie together, in time order."""
-    if key != ["substation", "valid_time"]:
-        return False
-    turns = pl.col("substation").to_physical().diff().ne_missing(0)
-    rising = (turns | (pl.col("valid_time") > pl.col("valid_time").shift())).all()
-    return bool(rows.select(rising & (turns.sum() == pl.col("substation").n_unique())).item())
+def _sound(keys: BySubstation) -> bool:
+    times = (own["valid_time"] for own in keys)
+    return not keys.has_nameless_rows and all(own.n_unique() == len(own) and not own.null_count() for own in times)
 
 
 def _filtered(table: Table, where: str, reading: Reading) -> pl.LazyFrame:

@@ -60,7 +60,7 @@ class Swept:
 def sweep(task: Sweep, pieces: Mapping[int, Piece], label: str) -> Swept:
     """Leaves at most one table of totals."""
     swept = Swept()
-    for part in run(functools.partial(_sweep_piece, task), list(pieces.items()), label):
+    for part in run(functools.partial(_sweep_piece, task), list(pieces.items()), label, anywhere=on_disk(pieces)):
         swept.add(part)
         # Merging whenever the waiting rows double keeps memory flat and the work linear.
         if sum(table.height for table in swept.totals[1:]) > max(2**18, swept.totals[0].height if swept.totals else 0):
@@ -68,6 +68,11 @@ def sweep(task: Sweep, pieces: Mapping[int, Piece], label: str) -> Swept:
     if swept.totals:
         swept.totals = [_within_limit(add_up(swept.totals), task.slices)]
     return swept
+
+
+def on_disk(pieces: Mapping[int, Piece]) -> bool:
+    """Rows in memory are scored sooner here than they could be sent."""
+    return all(piece.on_disk for piece in pieces.values())
 
 
 def _within_limit(totals: pl.DataFrame, slices: Sequence[str]) -> pl.DataFrame:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from quantscore.execution import on_cluster
 from quantscore.frames.batches import Findings, cut
 from quantscore.frames.emptiness import nothing_shared, require_rows
 from quantscore.frames.inputs import Inputs
@@ -35,7 +36,7 @@ class Tally:
 
 def tally(inputs: Inputs, task: Sweep, common_rows: bool) -> Tally:
     pieces = dict(enumerate(cut(inputs.frames)))
-    keys_first = common_rows and bool(task.recipe.measures) and _heights_differ(inputs)
+    keys_first = common_rows and bool(task.recipe.measures) and _heights_differ(inputs) and not on_cluster()
     first = sweep(task.keys_only("scored") if keys_first else task, pieces, "Scoring")
     arms = tuple(dict.fromkeys(arm for arm, _ in first.findings.counts))
     require_rows(inputs, first.findings, arms)

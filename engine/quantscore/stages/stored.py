@@ -12,6 +12,7 @@ from quantscore.frames.durations import Span
 from quantscore.frames.faults import KEY, Fault, Faults
 from quantscore.frames.forecasts import Frame, open_frames
 from quantscore.frames.inputs import require_columns_found
+from quantscore.frames.keys import rising
 from quantscore.frames.levels import level_name
 from quantscore.frames.sources import FILE, blaming
 from quantscore.frames.tables import original_columns, require_one_clock
@@ -38,21 +39,11 @@ def load_arms(sources: Iterable[Any], reading: Reading) -> dict[str, pl.DataFram
     for arm, rows in arms.items():
         keys = rows.select(KEY)
         if cleared is None or not keys.equals(cleared):
-            if not _rising(keys) and (twins := keys.filter(keys.is_duplicated())).height:
+            if not rising(keys) and (twins := keys.filter(keys.is_duplicated())).height:
                 distinct = twins.unique(maintain_order=True)
                 raise DataError(str(Fault.of("duplicate_key", arm, twins.height - distinct.height, distinct)))
             cleared = keys
     return arms
-
-
-def _rising(keys: pl.DataFrame) -> bool:
-    origin, valid, turns = (
-        pl.col("origin"),
-        pl.col("valid_time"),
-        pl.col("substation").to_physical().diff().ne_missing(0),
-    )
-    later = (origin > origin.shift()) | ((origin == origin.shift()) & (valid > valid.shift()))
-    return bool(keys.select((turns | later).all() & (turns.sum() == pl.col("substation").n_unique())).item())
 
 
 def _checked(frame: Frame) -> pl.DataFrame:

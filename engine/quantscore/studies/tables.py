@@ -171,10 +171,11 @@ def contrast_table(findings: Findings, names: Sequence[str]) -> list[Part]:
                     f"{row['days']:,}",
                 ]
             )
-    header = ["contrast", "what", "and", "value", f"{findings.design.about.level:g}% interval", "days"]
-    order = [0, 1, 3, 4, 5, 2]
+    header = ["contrast", "what", "remarks", "value", f"{findings.design.about.level:g}% interval", "days"]
+    remarks = any(line[2] for line in lines)
+    order = [0, 1, 3, 4, 5, *[2] * remarks]
     return _shortened(
-        Grid([header[place] for place in order], [[line[place] for place in order] for line in lines], 2, prose=True)
+        Grid([header[place] for place in order], [[line[place] for place in order] for line in lines], 2, prose=remarks)
     )
 
 

@@ -21,6 +21,7 @@ COLOURS = (
     *("#AA4499", "#117733", "#CC6677", "#88CCEE", "#DDCC77", "#77AADD", "#EE8866", "#BBCC33", "#FFAABB", "#44BB99"),
 )
 MOST_LINES = 6
+BREAK = " · "  # where a label is to break
 _LINE = 24  # characters of a name
 
 
@@ -64,7 +65,7 @@ def names_axis(field: str, order: Sequence[str]) -> alt.Y:
     two_lines = f"length({name}) > {_LINE} ? [slice({name}, 0, {half}), slice({name}, {half})] : {name}"
     axis = alt.Axis(
         labelLimit=210,
-        labelExpr=two_lines,
+        labelExpr=f"indexof({name}, '{BREAK}') > 0 ? split({name}, '{BREAK}') : {two_lines}",
         labelLineHeight=11,
         labelPadding=6,
         ticks=False,
@@ -130,7 +131,9 @@ def finish(chart: Chart, finding: str, detail: str, height: int = HEIGHT) -> Cha
 
 
 def rows_height(names: Sequence[str]) -> int:
-    return len(names) * (30 if max(map(len, names), default=0) > _LINE else 26 if len(names) <= 8 else 17)
+    return len(names) * (
+        30 if any(len(name) > _LINE or BREAK in name for name in names) else 26 if len(names) <= 8 else 17
+    )
 
 
 def rounded(value: float) -> str:
