@@ -12,7 +12,7 @@ test: .venv/.developing
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 bench: .venv/.developing
 	set -e; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py; done

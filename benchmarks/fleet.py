@@ -57,7 +57,9 @@ def whole() -> None:
 
     with written(arms(2), FLEET) as paths:
         beside_streaming("2 arms × 306M rows", paths, 1)
-        with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        with LocalCluster(
+            n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+        ) as cluster:
             table_row(
                 "on two workers of one core; the client's memory",
                 once([QS, "score", *paths, "--cluster", cluster.scheduler_address]),

@@ -17,7 +17,11 @@ from quantscore.execution import run, running_on
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path_factory.mktemp("dask"))}
+    options = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "local_directory": str(tmp_path_factory.mktemp("dask")),
+    }
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
         Client(cluster, set_as_default=False) as own,

@@ -8,6 +8,7 @@ import polars as pl
 from quantscore.commands.signatures import with_options
 from quantscore.errors import DataError
 from quantscore.forks import safe_after_fork
+from quantscore.frames.emptiness import LEFT_OUT
 from quantscore.frames.faults import Fault
 from quantscore.frames.forecasts import as_given, name_sources, open_frames
 from quantscore.frames.inputs import Inputs, has_capacity, open_inputs, require_actuals, require_columns_found
@@ -66,15 +67,19 @@ def _inspect(inputs: Inputs, selection: Selection) -> Inspection:
             checked = checked.with_lookup(Lookup.of(pl.DataFrame({column: [1.0]})))
     task = Sweep(Recipe(checked.preparation, Cells({}, inputs.timezone, "month"), (), in_points=False))
     found = tally(checked, task, selection.rows == "common")
-    rows = []
+    rows, surveys = [], {}
     for arm, counts in found.counts.items():
         own = [frame for frame in inputs.frames if frame.arm in (arm, None)]
         keys = [
             (frame.table.rows if frame.arm else frame.table.rows.filter(arm=arm)).select(inputs.preparation.key)
             for frame in own
         ]
-        with blaming(own[0].table.label):
-            rows.append({"arm": arm, **survey(pl.concat(keys)), **counts, **({"scored": 0} if faults else {})})
+        whole = not any(counts[reason] for reason in LEFT_OUT) and not found.findings.faults.refusals()
+        # Arms with the very same rows look the same.
+        if (same := (found.fingerprints.get(arm, 0) % 2**64, counts["read"]) if whole else arm) not in surveys:
+            with blaming(own[0].table.label):
+                surveys[same] = survey(pl.concat(keys))
+        rows.append({"arm": arm, **surveys[same], **counts, **({"scored": 0} if faults else {})})
     rows += [_look_at_readings(inputs.actuals)] if inputs.actuals else []
     table = pl.DataFrame(rows, infer_schema_length=None)
     return Inspection(

@@ -1,7 +1,7 @@
 """Frames cut into pieces, and a piece streamed as batches with everything joined on and filtered out."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -87,8 +87,7 @@ def stream(
     wanted = (*(["arm"] if piece.arm is None else []), *KEY, *levels, *preparation.columns, FILE)
     rows = piece.rows.select(name for name in dict.fromkeys(wanted) if name in schema)
     with blaming(piece.label):
-        # Polars' own batches are taken as they come: to join them into longer ones would copy every column.
-        for batch in (part for whole in rows.collect_batches() for part in whole.iter_slices(_BATCH_ROWS)):
+        for batch in (part for whole in _worthwhile(rows.collect_batches()) for part in whole.iter_slices(_BATCH_ROWS)):
             batch = _select(_with_sound_keys(batch, piece, findings), piece, preparation, findings)
             if preparation.sort_quantiles and quantiles and batch.height:
                 batch = _sorted(batch, piece, preparation.levels, findings)
@@ -96,6 +95,23 @@ def stream(
                 yield from ((str(arm), own) for (arm,), own in batch.partition_by("arm", as_dict=True).items())
             elif batch.height:
                 yield piece.arm, batch
+
+
+def _worthwhile(batches: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Short batches are joined. To join long ones would cost more in copying than it saves in calls."""
+    short: list[pl.DataFrame] = []
+    rows = 0
+    for batch in batches:
+        if batch.height < _BATCH_ROWS // 16 or short:
+            short.append(batch)
+            rows += batch.height
+        else:
+            yield batch
+        if rows >= _BATCH_ROWS // 4:
+            yield pl.concat(short, rechunk=True)
+            short, rows = [], 0
+    if short:
+        yield pl.concat(short, rechunk=True)
 
 
 def _with_sound_keys(batch: pl.DataFrame, piece: Piece, findings: Findings) -> pl.DataFrame:

@@ -103,7 +103,10 @@ def period_of(rows: pl.LazyFrame) -> timedelta | None:
     series = ["substation"] if "substation" in rows.collect_schema() else []
     times = rows.select(*series, "valid_time").unique().sort(*series, "valid_time")
     step = pl.col("valid_time").diff()
-    steps = times.select(step=step.over(series) if series else step).drop_nulls().collect()["step"]
+    return commonest(times.select(step=step.over(series) if series else step).drop_nulls().collect()["step"])
+
+
+def commonest(steps: pl.Series) -> timedelta | None:
     if not len(steps):
         return None
     period, count = steps.value_counts().sort("count", "step", descending=[True, False]).row(0)

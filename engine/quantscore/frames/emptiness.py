@@ -10,7 +10,7 @@ from quantscore.frames.batches import Findings, cut, stream
 from quantscore.frames.faults import Fault
 from quantscore.frames.inputs import Inputs
 
-_LEFT_OUT = ("filtered", "excluded", "without_members")
+LEFT_OUT = ("filtered", "excluded", "without_members")
 
 
 def require_rows(inputs: Inputs, findings: Findings, arms: Sequence[str]) -> None:
@@ -20,7 +20,7 @@ def require_rows(inputs: Inputs, findings: Findings, arms: Sequence[str]) -> Non
         if frame.table.height is None and (frame.arm not in arms if frame.arm else not arms):
             raise DataError(f"{frame.table.label} has no rows. Check the step that made it.")
     counts, where = findings.counts, inputs.preparation.where
-    left = {arm: counts[arm, "read"] - sum(counts[arm, reason] for reason in _LEFT_OUT) for arm in arms}
+    left = {arm: counts[arm, "read"] - sum(counts[arm, reason] for reason in LEFT_OUT) for arm in arms}
     if not any(left.values()):
         causes = [f'--where "{where.sql}"' if where else "", "--exclude" if inputs.preparation.events else ""]
         cause = " and ".join(filter(None, causes)) or "dropping rows without ensemble members"

@@ -15,7 +15,7 @@ from urllib.parse import unquote
 import polars as pl
 
 from quantscore.errors import DataError, UsageError, first_line
-from quantscore.execution import shared_path
+from quantscore.execution import run, shared_path
 
 FILE = "__file"  # the column that tells, in a scan of many files, which one a row is from
 PARQUET, IPC, TEXT = "Parquet", "Arrow IPC", "text"
@@ -158,18 +158,23 @@ def _alike(files: list[str], kind: str) -> Iterator[list[str]]:
     if len(files) == 1:
         yield files
         return
-    run: list[str] = []
-    run_shape, run_bytes = None, 0
-    for file in files:
+
+    def described(file: str) -> tuple[Any, int]:
         with blaming(file):
-            shape = _scanner(kind)(file, glob=False, hive_partitioning=False).collect_schema(), [*_partitions(file)]
-            size = Path(file).stat().st_size
-        if run and (shape != run_shape or run_bytes + size > _GROUP_BYTES):
-            yield run
-            run, run_bytes = [], 0
-        run.append(file)
-        run_shape, run_bytes = shape, run_bytes + size
-    yield run
+            schema = _scanner(kind)(file, glob=False, hive_partitioning=False).collect_schema()
+            return (schema, [*_partitions(file)]), Path(file).stat().st_size
+
+    batches = [files[start : start + 100] for start in range(0, len(files), 100)]
+    descriptions = itertools.chain.from_iterable(run(lambda own: list(map(described, own)), batches, "Opening files"))
+    group: list[str] = []
+    group_shape, group_bytes = None, 0
+    for file, (shape, size) in zip(files, descriptions, strict=True):
+        if group and (shape != group_shape or group_bytes + size > _GROUP_BYTES):
+            yield group
+            group, group_bytes = [], 0
+        group.append(file)
+        group_shape, group_bytes = shape, group_bytes + size
+    yield group
 
 
 def _scan(files: list[str], kind: str, parent: str) -> Source:

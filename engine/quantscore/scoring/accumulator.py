@@ -47,7 +47,7 @@ class Accumulator:
         self._cells = np.zeros((len(self._numbering.known), placing.CELL_FIELDS), np.int64)
         self._spans = np.zeros((0, placing.SPAN_FIELDS), np.int64)
         self._state = np.array([1, 0, _RANGE[1], _RANGE[0]])
-        self._names, self._name_hashes = pl.Series(dtype=pl.String), _NO_EXTRA
+        self._names, self._name_hashes, self._named = pl.Series(dtype=pl.String), _NO_EXTRA, 0
         self._times, self._time_edges = _RANGE[::-1], np.zeros(1, np.int64)
         self._codes, self._zeros, self._ones = np.empty(0, np.uint32), np.empty(0, np.int64), np.empty(0, np.float32)
         self._exact_values: list[pl.DataFrame] = []
@@ -72,11 +72,16 @@ class Accumulator:
 
     def _place(self, rows: pl.DataFrame, actual: NDArray[Any], capacity: NDArray[Any]) -> Codes:
         cells, numbering, state, codes = self.recipe.cells, self._numbering, self._state, self._codes[: rows.height]
-        substations, names = substation_codes(rows["substation"])
-        # Not by length alone: a name that another thread is still adding shows as blank.
-        if not names.equals(self._names):
+        substations = rows["substation"].to_physical().to_numpy()
+        if substations.max() >= self._named:
+            names = substation_codes(rows["substation"])[1]
             self._spans = np.pad(self._spans, ((0, len(names) - len(self._names)), (0, 0)))
-            self._names, self._name_hashes = names, name_hashes(names)
+            self._names, self._name_hashes = (
+                names,
+                np.append(self._name_hashes[: self._named], name_hashes(names[self._named :])),
+            )
+            # A name that another thread is still adding shows as blank.
+            self._named = next(iter((names.fill_null("") == "").arg_true()), len(names))
         keyed_by_origin, valid = "origin" in self.recipe.preparation.key, microseconds(rows["valid_time"])
         origin = microseconds(rows["origin"]) if keyed_by_origin else self._zeros[: rows.height]
         with np.errstate(over="ignore"):

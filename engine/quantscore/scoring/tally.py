@@ -1,5 +1,6 @@
 """Frames to totals on unique keys and shared rows. Where order and fingerprints prove both, it takes one pass."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import polars as pl
@@ -28,6 +29,7 @@ class Tally:
     arms: tuple[str, ...]
     median_values: list[pl.DataFrame]
     origins: tuple[int, int] | None
+    fingerprints: Mapping[str, int]  # of all of each arm's rows that no filter left out
 
     @property
     def counts(self) -> dict[str, dict[str, int]]:
@@ -48,7 +50,12 @@ def tally(inputs: Inputs, task: Sweep, common_rows: bool) -> Tally:
     arms = tuple(arm for arm in arms if arm not in first.findings.filtered_arms)
     origins = (min(first.origins), max(first.origins)) if first.origins else None
     whole = Tally(
-        first.totals[0] if first.totals else pl.DataFrame(), first.findings, arms, first.median_values, origins
+        first.totals[0] if first.totals else pl.DataFrame(),
+        first.findings,
+        arms,
+        first.median_values,
+        origins,
+        first.fingerprints,
     )
     if not first.spans:
         return whole
@@ -61,7 +68,7 @@ def tally(inputs: Inputs, task: Sweep, common_rows: bool) -> Tally:
     if keys_first:
         unshared = unshared_keys({arm: first.hashes.pop(arm, []) for arm in arms})
         again = sweep(replace(task, unshared=unshared), pieces, "Scoring")
-        shared = Tally(again.totals[0], again.findings, arms, again.median_values, origins)
+        shared = Tally(again.totals[0], again.findings, arms, again.median_values, origins, first.fingerprints)
     elif disputed := unpaired(whole.table, arms):
         again = exact.on_shared_rows(task if common_rows else task.keys_only(), disputed)
         settled = ~pl.col("substation").is_in(disputed)
