@@ -27,7 +27,7 @@ from quantscore.backtesting.refit import Refit
 from quantscore.backtesting.runner import open_data
 from quantscore.backtesting.schedule import segments
 from quantscore.frames.levels import level_name
-from quantscore.studies.plan import read_plan
+from quantscore.studies.planning.plan import read_plan
 from real_plans import real_plan
 from timing import once, table_header, table_row
 

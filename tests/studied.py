@@ -6,15 +6,15 @@ import numpy as np
 import polars as pl
 
 from quantscore.backtesting.cache import Cache
-from quantscore.studies.audit import audit
-from quantscore.studies.controls import stored_scores
-from quantscore.studies.design import Design
-from quantscore.studies.evidence import Evidence
-from quantscore.studies.exhibits import exhibits_of, injected_arms
-from quantscore.studies.findings import find
-from quantscore.studies.plan import read_plan
-from quantscore.studies.registration import standing
-from quantscore.studies.sources import Sources
+from quantscore.studies.judging.audit import audit
+from quantscore.studies.judging.controls import stored_scores
+from quantscore.studies.judging.findings import find
+from quantscore.studies.measuring.evidence import Evidence
+from quantscore.studies.measuring.sources import Sources
+from quantscore.studies.planning.design import Design
+from quantscore.studies.planning.exhibits import exhibits_of, injected_arms
+from quantscore.studies.planning.plan import read_plan
+from quantscore.studies.planning.registration import standing
 
 MONTHS, DAYS = 12, 4
 WOBBLE = np.sin(np.arange(MONTHS) * 2.4) * 0.01

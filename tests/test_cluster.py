@@ -108,10 +108,13 @@ def test_a_worker_of_another_version_is_refused(client, monkeypatch):
         list(run(abs, [1], "", anywhere=True))
 
 
-def test_an_unreachable_scheduler(saved, command, monkeypatch):
+@pytest.mark.parametrize("listening", [False, True])
+def test_an_unreachable_scheduler(listening, saved, command, monkeypatch):
     monkeypatch.setattr("quantscore.execution.cluster._CONNECT_SECONDS", 0.2)
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
+        if listening:
+            unused.listen()
         address = f"tcp://127.0.0.1:{unused.getsockname()[1]}"
         done = command("score", saved("arm.parquet", forecast()), "--cluster", address)
     assert done.exit_code == 1

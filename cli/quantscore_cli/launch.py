@@ -11,11 +11,13 @@ def main() -> None:
     # Polars would decode far ahead of the kernels, which costs memory and finds the cache cold.
     os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", "2")
     gc.set_threshold(200_000)  # imports make many objects and no garbage
+    from quantscore.output import discard_unfinished
     from quantscore_cli.app import app
 
     try:
         app(prog_name="qs")
     except SystemExit as stop:
+        discard_unfinished()
         try:
             sys.stdout.flush()
         except OSError:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from quantscore.reporting.inspection import Inspection
     from quantscore.reporting.result import Result
     from quantscore.scoring.totals import Totals, load_totals, merge_totals
-    from quantscore.studies.result import Study
+    from quantscore.studies.writing.result import Study
 
 __all__ = [
     "DataError",
@@ -58,7 +58,7 @@ _HOMES = {
     "commands.scoring": ("score",),
     "commands.forecasting": ("backtest", "simulate", "presets", "demo"),
     "commands.studying": ("study", "register_study", "new_study"),
-    "studies.result": ("Study",),
+    "studies.writing.result": ("Study",),
     "commands.pages": ("report",),
     "commands.combining": ("blend", "apply_stages"),
     "models.adapter": ("Training",),

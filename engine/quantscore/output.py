@@ -4,10 +4,12 @@ import logging
 import os
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from quantscore.errors import DataError, UsageError, first_line
+
+_unfinished: set[Path] = set()
 
 
 def protect(target: str | Path | None, inputs: Iterable[str | Path]) -> None:
@@ -31,6 +33,7 @@ def atomic(target: str | Path, durable: bool = True) -> Iterator[Path]:
     in_place = path.exists() and not path.is_file()
     path = path if in_place else path.resolve()
     unfinished = path if in_place else path.with_name(f".{uuid.uuid4().hex}.unfinished")
+    _unfinished.update([] if in_place else [unfinished])
     try:
         with writing_to(target):
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -43,6 +46,14 @@ def atomic(target: str | Path, durable: bool = True) -> Iterator[Path]:
     finally:
         if not in_place and unfinished.exists():
             unfinished.unlink()
+        _unfinished.discard(unfinished)
+
+
+def discard_unfinished() -> None:
+    """For a process that ends while other threads are still writing."""
+    for path in list(_unfinished):
+        with suppress(OSError):
+            path.unlink()
 
 
 @contextmanager
@@ -67,6 +78,10 @@ def sole_writer(folder: Path) -> Iterator[None]:
 def writing_to(target: str | Path) -> Iterator[None]:
     try:
         yield
+    except (FileExistsError, NotADirectoryError) as error:
+        raise DataError(
+            f"Cannot write {target}: a file stands where a folder is needed. Choose another place."
+        ) from error
     except OSError as error:
         cause = error.strerror or first_line(error)
         raise DataError(f"Cannot write {target}: {cause}. Free some space or choose another place.") from error

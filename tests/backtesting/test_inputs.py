@@ -10,6 +10,7 @@ import toy_models
 from network import FIRST, plan, run, tables
 from quantscore.backtesting.schedule import effective_winters
 from quantscore.frames.durations import DAY
+from quantscore.frames.substations import BySubstation
 
 SPY = {"model": "toy_models:Spy"}
 THERMOMETER = {"model": "toy_models:Thermometer"}
@@ -171,3 +172,18 @@ def test_dropouts_and_excluded_events_are_neither_learned_nor_scored(tmp_path):
     training, _, frame = spied(tmp_path, {"load": load, "exclude": events}, missing=[0])
     assert not {0, *range(18 * 48, 18 * 48 + 6)} & set(training.target)
     assert frame["actual"].null_count() == 7
+
+
+@pytest.mark.parametrize("order", ["substation", "time"])
+def test_a_table_is_read_a_substation_at_a_time_in_any_order(order, monkeypatch):
+    monkeypatch.setattr("quantscore.frames.substations._MOST_ROWS", 4000)
+    load = tables(substations=4)["load"].sort(order, maintain_order=True)
+    parted = BySubstation("load", load.lazy())
+    assert pl.concat(parted).equals(load.sort("substation", "time"))
+    assert parted.of("another").is_empty()
+
+
+def test_a_repeated_reading_in_a_parquet_file_is_refused(tmp_path):
+    load = tables()["load"]
+    with pytest.raises(qs.DataError, match="1 row with a duplicate key"):
+        run(tmp_path, {"one": {"model": "manual_heuristic"}}, {"load": pl.concat([load, load[-5]])})

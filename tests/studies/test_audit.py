@@ -5,8 +5,8 @@ import pytest
 
 import network
 import quantscore as qs
-from quantscore.studies.caveats import caveats
-from quantscore.studies.earlier import read_earlier
+from quantscore.studies.judging.earlier import read_earlier
+from quantscore.studies.writing.caveats import caveats
 from studied import MONTHS, WOBBLE, findings_for, frame, plan_for, triggers_for
 
 FLAT = np.full((2, MONTHS), 2.0)

@@ -6,7 +6,7 @@ from pytest import approx
 import network
 import quantscore as qs
 from quantscore.simulation.injections import draw_episodes, injected
-from quantscore.studies.worlds import episodes_of, injected_frames
+from quantscore.studies.measuring.worlds import episodes_of, injected_frames
 from studied import evidence_for, findings_for
 
 LEVEL = {"stage": "kalman_level", "gain": 0.01}

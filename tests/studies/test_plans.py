@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 import network
 import quantscore as qs
 from quantscore.backtesting.plan import Backtest, Data
-from quantscore.studies import plan as sections
-from quantscore.studies.design import Design
-from quantscore.studies.exhibits import CHARTS, exhibits_of
-from quantscore.studies.rules import Shape, parse_rule
+from quantscore.studies.planning import plan as sections
+from quantscore.studies.planning.design import Design
+from quantscore.studies.planning.exhibits import CHARTS, exhibits_of
+from quantscore.studies.planning.rules import Shape, parse_rule
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = sorted((ROOT / "examples").glob("*.toml"))

@@ -9,7 +9,7 @@ from pytest import approx
 
 import quantscore as qs
 from made import value
-from quantscore.studies.earlier import Subject, read_earlier
+from quantscore.studies.judging.earlier import Subject, read_earlier
 from studied import findings_for, plan_for
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"

@@ -6,8 +6,8 @@ from scipy.signal import lfilter
 
 import network
 import quantscore as qs
-from quantscore.studies.contrasts import levels_for, measure
-from quantscore.studies.verdict import decide
+from quantscore.studies.judging.verdict import decide
+from quantscore.studies.measuring.contrasts import levels_for, measure
 from studied import MONTHS, WOBBLE, evidence_for, findings_for, plan_for
 
 WORLDS = 200

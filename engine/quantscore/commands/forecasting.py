@@ -17,7 +17,7 @@ from quantscore.forks import safe_after_fork
 from quantscore.options import Simulating, reject_unknown, take
 from quantscore.output import sole_writer
 from quantscore.reporting.result import Result
-from quantscore.studies.plan import read_plan
+from quantscore.studies.planning.plan import read_plan
 
 
 @safe_after_fork

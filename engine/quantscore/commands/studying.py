@@ -12,13 +12,13 @@ from quantscore.errors import UsageError
 from quantscore.execution import running_on
 from quantscore.forks import safe_after_fork
 from quantscore.output import write_text
-from quantscore.studies.design import Design
-from quantscore.studies.exhibits import exhibits_of
-from quantscore.studies.plan import read_plan
-from quantscore.studies.registration import Standing, register
+from quantscore.studies.planning.design import Design
+from quantscore.studies.planning.exhibits import exhibits_of
+from quantscore.studies.planning.plan import read_plan
+from quantscore.studies.planning.registration import Standing, register
 
 if TYPE_CHECKING:
-    from quantscore.studies.result import Study
+    from quantscore.studies.writing.result import Study
 
 
 @safe_after_fork
@@ -57,5 +57,7 @@ def new_study(plan: str | Path = "study.toml") -> Path:
     """Write a commented plan to start from. It runs as it is, on a made-up network."""
     if Path(plan).exists():
         raise UsageError(f"{plan} exists. Give the new plan another name.")
-    write_text(plan, resources.files("quantscore.studies").joinpath("template.toml").read_text(encoding="utf-8"))
+    write_text(
+        plan, resources.files("quantscore.studies.planning").joinpath("template.toml").read_text(encoding="utf-8")
+    )
     return Path(plan)

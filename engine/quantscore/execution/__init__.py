@@ -3,9 +3,10 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -69,9 +70,16 @@ def _on_threads(
 ) -> Iterator[tuple[Callable[[Task], Callable[[], Outcome]], int]]:
     pool = ThreadPoolExecutor(threads)
     try:
-        yield lambda task: pool.submit(function, task).result, threads
+        yield lambda task: partial(_outcome, pool.submit(function, task)), threads
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _outcome(future: Future[Outcome]) -> Outcome:
+    # Once Polars has installed its signal handler, an interrupt no longer ends a wait that has no timeout.
+    while not wait([future], 0.2).done:
+        pass
+    return future.result()
 
 
 @contextmanager

@@ -5,9 +5,10 @@ import logging
 import pickle
 import sys
 import sysconfig
+import threading
 import warnings
 from collections.abc import Callable, Iterator
-from concurrent.futures import CancelledError
+from concurrent.futures import CancelledError, Future, wait
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
@@ -37,7 +38,7 @@ def connected(address: str | None, client: Any) -> Iterator[Any]:
     try:
         if not isinstance(address, str) or not address:
             raise ValueError("that is no address")
-        own = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+        own = _soon(lambda: distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False))
     except Exception as error:  # whatever listens there can cause any kind
         raise DataError(
             f"No Dask scheduler answers at {address}: {first_line(error)}. Start one with `dask scheduler`, "
@@ -47,6 +48,22 @@ def connected(address: str | None, client: Any) -> Iterator[Any]:
         yield own
     finally:
         own.close()
+
+
+def _soon(connect: Callable[[], Any]) -> Any:
+    """Dask's own timeout does not cover a server that accepts the connection and then stays silent."""
+    answer: Future[Any] = Future()
+
+    def attempt() -> None:
+        try:
+            answer.set_result(connect())
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    if not wait([answer], 1.5 * _CONNECT_SECONDS).done:
+        raise TimeoutError("what listens there does not reply")
+    return answer.result()
 
 
 @contextmanager

@@ -28,9 +28,9 @@ def open_telemetry(
         open_keyed(source, "the actuals", names.TELEMETRY, reading, ("valid_time", "actual"), where, lazy),
         Faults(),
     )
-    faults.note(
-        "infinite_actual", table.label, table.rows.filter(pl.col("actual").is_infinite()).collect(engine="streaming")
-    )
+    with blaming(table.label):
+        infinite = table.rows.filter(pl.col("actual").is_infinite()).collect(engine="streaming")
+    faults.note("infinite_actual", table.label, infinite)
     faults.refuse()
     table = replace(table, rows=table.rows.with_columns(pl.col("actual").fill_nan(None).replace(list(missing), None)))
     return to_period_start(table) if reading.stamps == "end" else table

@@ -4,10 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from quantscore.frames.durations import DAY, HOUR, Duration, Span
+from quantscore.frames.durations import DAY, HOUR
 from quantscore.stages.forecasts import Forecasts
 from quantscore.stages.spread_table import SpreadTable
-from quantscore.stages.stage import Stage
+from quantscore.stages.stage import Rolling
 from quantscore_kernels.filters import decayed_means
 from quantscore_kernels.native import Floats, FloatTable, Ints
 
@@ -59,16 +59,10 @@ def _hour_and_weekend(forecasts: Forecasts) -> tuple[Ints, Ints]:
     return forecasts.clock % DAY // HOUR, ((forecasts.clock // DAY + 3) % 7 > 4).astype(np.int64)
 
 
-class LearnedLevel(Stage):
+class LearnedLevel(Rolling):
     """Recent errors on time scales from hours to weeks, overall and at the same hour, weighted anew for each lead."""
 
     name: ClassVar = "learned_level"
-    window: Duration = Span(fixed=365 * DAY)
-    every: Duration = Span(fixed=7 * DAY)
-
-    @property
-    def warm_up(self) -> int:
-        return self.window.length
 
     def apply(self, forecasts: Forecasts) -> Forecasts:
         (values, usual), (hour, weekend) = _tamed(forecasts), _hour_and_weekend(forecasts)

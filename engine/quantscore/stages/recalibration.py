@@ -7,13 +7,13 @@ from scipy.special import ndtri
 
 from quantscore.frames.durations import DAY, Duration, Span
 from quantscore.stages.forecasts import Forecasts
-from quantscore.stages.stage import Stage
+from quantscore.stages.stage import Rolling
 from quantscore_kernels.native import Floats, FloatTable
 
 _FURTHEST = 8  # normal scores
 
 
-class Recalibration(Stage):
+class Recalibration(Rolling):
     """Each actual has a place on its forecast's scale of levels. Level τ moves to the τ-quantile of recent places."""
 
     name: ClassVar = "recalibration"
@@ -21,10 +21,6 @@ class Recalibration(Stage):
     window: Duration = Span(fixed=120 * DAY)
     least: Duration = Span(fixed=14 * DAY)
     every: Duration = Span(fixed=DAY)
-
-    @property
-    def warm_up(self) -> int:
-        return self.window.length
 
     def apply(self, forecasts: Forecasts) -> Forecasts:
         if len(forecasts.levels) < 2:

@@ -4,9 +4,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from quantscore.frames.durations import DAY, Duration, Span
+from quantscore.frames.durations import DAY
 from quantscore.stages.forecasts import BANDS, Forecasts
-from quantscore.stages.stage import Stage
+from quantscore.stages.stage import Rolling
 from quantscore_kernels.native import Floats, FloatTable, Ints, IntTable
 
 _LEAD_EDGES = np.array([24, 72, 120, 168, 264, 360])
@@ -14,14 +14,8 @@ _LEAST_DAYS = 3
 _ENOUGH = 200  # errors, for a cell to go by its own quantiles alone; with fewer it leans on those of all cells
 
 
-class SpreadTable(Stage):
+class SpreadTable(Rolling):
     name: ClassVar = "spread_table"
-    window: Duration = Span(fixed=365 * DAY)
-    every: Duration = Span(fixed=7 * DAY)
-
-    @property
-    def warm_up(self) -> int:
-        return self.window.length
 
     def apply(self, forecasts: Forecasts) -> Forecasts:
         return forecasts.with_offsets(self.offsets(forecasts, np.ones(len(forecasts.valid))))

@@ -6,6 +6,7 @@ from typing import ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from quantscore.frames.durations import DAY, Duration, Span
 from quantscore.stages.forecasts import Forecasts
 
 
@@ -29,3 +30,14 @@ class Stage(BaseModel):
     def apply_each(cls, stages: Sequence[Self], forecasts: Forecasts) -> Iterator[Forecasts]:
         """Several settings on the same forecasts, for a stage that can share work between them."""
         return (stage.apply(forecasts) for stage in stages)
+
+
+class Rolling(Stage):
+    """One that learns anew `every` so often, from the errors of the last `window`."""
+
+    window: Duration = Span(fixed=365 * DAY)
+    every: Duration = Span(fixed=7 * DAY)
+
+    @property
+    def warm_up(self) -> int:
+        return self.window.length

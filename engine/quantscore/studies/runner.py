@@ -9,21 +9,21 @@ from quantscore.backtesting.plan import located
 from quantscore.errors import UsageError
 from quantscore.frames.sources import input_files
 from quantscore.output import sole_writer
-from quantscore.studies.audit import audit
-from quantscore.studies.controls import stored_scores
-from quantscore.studies.design import Design
-from quantscore.studies.earlier import read_earlier
-from quantscore.studies.evidence import Evidence
-from quantscore.studies.exhibits import exhibits_of, injected_arms
-from quantscore.studies.figures import draw
-from quantscore.studies.findings import find
-from quantscore.studies.page import build_page
-from quantscore.studies.plan import PlanFile
-from quantscore.studies.registration import note_run, now, standing
-from quantscore.studies.rehearsal import rehearse
-from quantscore.studies.result import Study, first_result_in, result_files
-from quantscore.studies.sources import Sources
-from quantscore.studies.tables import arm_table
+from quantscore.studies.judging.audit import audit
+from quantscore.studies.judging.controls import stored_scores
+from quantscore.studies.judging.earlier import read_earlier
+from quantscore.studies.judging.findings import find
+from quantscore.studies.measuring.evidence import Evidence
+from quantscore.studies.measuring.rehearsal import rehearse
+from quantscore.studies.measuring.sources import Sources
+from quantscore.studies.planning.design import Design
+from quantscore.studies.planning.exhibits import exhibits_of, injected_arms
+from quantscore.studies.planning.plan import PlanFile
+from quantscore.studies.planning.registration import note_run, now, standing
+from quantscore.studies.writing.figures import draw
+from quantscore.studies.writing.page import build_page
+from quantscore.studies.writing.result import Study, first_result_in, result_files
+from quantscore.studies.writing.tables import arm_table
 
 
 def run_study(file: PlanFile, folder: Path, cache: Cache, write: bool) -> Study:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
-from quantscore.studies.rules import Rule
+from quantscore.studies.planning.rules import Rule
 
 
 @dataclass(frozen=True)

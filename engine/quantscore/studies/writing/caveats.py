@@ -11,10 +11,10 @@ import polars as pl
 from quantscore.backtesting.grids import settings_in
 from quantscore.errors import NoRows, counted, listing
 from quantscore.frames.durations import parse_span
-from quantscore.studies.evidence import Evidence
-from quantscore.studies.findings import Findings
-from quantscore.studies.plan import Period
-from quantscore.studies.scopes import Rows
+from quantscore.studies.judging.findings import Findings
+from quantscore.studies.measuring.evidence import Evidence
+from quantscore.studies.planning.plan import Period
+from quantscore.studies.planning.scopes import Rows
 
 
 def dates_of(evidence: Evidence, rows: Rows) -> np.ndarray:

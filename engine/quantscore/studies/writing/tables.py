@@ -13,13 +13,13 @@ from quantscore.inference.question import Question
 from quantscore.reporting.charts.view import View, differences, values
 from quantscore.reporting.layout import Grid, Heading, Part, decimals, number
 from quantscore.scoring.metrics import default_names
-from quantscore.studies.contrasts import Measured
-from quantscore.studies.evidence import Evidence
-from quantscore.studies.exhibits import FACTS, Exhibit
-from quantscore.studies.findings import Findings
-from quantscore.studies.plan import ArmTable
-from quantscore.studies.scopes import at
-from quantscore.studies.wording import amount, figure, interval, label, slice_text, subject
+from quantscore.studies.judging.findings import Findings
+from quantscore.studies.judging.wording import amount, figure, interval, label, slice_text, subject
+from quantscore.studies.measuring.contrasts import Measured
+from quantscore.studies.measuring.evidence import Evidence
+from quantscore.studies.planning.exhibits import FACTS, Exhibit
+from quantscore.studies.planning.plan import ArmTable
+from quantscore.studies.planning.scopes import at
 
 _MOST_ROWS = 120
 

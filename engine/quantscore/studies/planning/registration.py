@@ -12,7 +12,7 @@ from typing import Any
 from quantscore.errors import DataError, UsageError
 from quantscore.output import write_text
 from quantscore.reporting.exports import as_json
-from quantscore.studies.plan import PlanFile
+from quantscore.studies.planning.plan import PlanFile
 from quantscore.version import __version__
 
 FORMAT_VERSION = 1

@@ -8,15 +8,15 @@ import polars as pl
 
 from quantscore.errors import UsageError
 from quantscore.inference.estimates import estimates
-from quantscore.studies.contrasts import Measured, levels_for, measure
-from quantscore.studies.controls import Checked, leakage_control, run_controls
-from quantscore.studies.design import Design
-from quantscore.studies.evidence import Evidence
-from quantscore.studies.leakage import Leakage, check_leakage
-from quantscore.studies.registration import Standing
-from quantscore.studies.rules import Rule
-from quantscore.studies.scopes import at
-from quantscore.studies.verdict import Decided, decide
+from quantscore.studies.judging.controls import Checked, leakage_control, run_controls
+from quantscore.studies.judging.verdict import Decided, decide
+from quantscore.studies.measuring.contrasts import Measured, levels_for, measure
+from quantscore.studies.measuring.evidence import Evidence
+from quantscore.studies.measuring.leakage import Leakage, check_leakage
+from quantscore.studies.planning.design import Design
+from quantscore.studies.planning.registration import Standing
+from quantscore.studies.planning.rules import Rule
+from quantscore.studies.planning.scopes import at
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from quantscore.reporting.charts.style import (
     Chart,
 )
 from quantscore.reporting.charts.view import View
-from quantscore.studies.exhibits import Exhibit
-from quantscore.studies.findings import Findings
-from quantscore.studies.forest import forest
-from quantscore.studies.plan import Figure
-from quantscore.studies.scopes import at
+from quantscore.studies.judging.findings import Findings
+from quantscore.studies.planning.exhibits import Exhibit
+from quantscore.studies.planning.plan import Figure
+from quantscore.studies.planning.scopes import at
+from quantscore.studies.writing.forest import forest
 
 
 def draw(findings: Findings, exhibit: Exhibit) -> Chart | None:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from quantscore.errors import UsageError, unknown
-from quantscore.studies.design import CLEAN, Design
-from quantscore.studies.plan import ArmTable, Figure
-from quantscore.studies.scopes import Rows, at
+from quantscore.studies.planning.design import CLEAN, Design
+from quantscore.studies.planning.plan import ArmTable, Figure
+from quantscore.studies.planning.scopes import Rows, at
 
 FACTS = ("effective_winters", "share_boosted", "share_of_cold_rows_caught")  # of fits and stages, not of rows
 # Each of the report's charts that a study can show, with the slices that it needs

@@ -19,7 +19,7 @@ from quantscore.backtesting.weather import Issue
 from quantscore.frames.durations import DAY
 from quantscore.frames.levels import level_name, levels_in
 from quantscore.frames.visibility import as_times
-from quantscore.studies.sources import Sources
+from quantscore.studies.measuring.sources import Sources
 
 _TOLERANCE = 1e-5  # of capacity, for the rounding of Float32
 _MANY_ARMS = 20

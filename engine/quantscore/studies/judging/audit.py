@@ -8,11 +8,11 @@ import polars as pl
 
 from quantscore.backtesting.arms import Arm, Blend, Fitted
 from quantscore.errors import counted
-from quantscore.studies.contrasts import measure
-from quantscore.studies.earlier import Number, Subject
-from quantscore.studies.findings import Findings
-from quantscore.studies.robustness import leave_each_out
-from quantscore.studies.wording import figure, label, slice_text
+from quantscore.studies.judging.earlier import Number, Subject
+from quantscore.studies.judging.findings import Findings
+from quantscore.studies.judging.robustness import leave_each_out
+from quantscore.studies.judging.wording import figure, label, slice_text
+from quantscore.studies.measuring.contrasts import measure
 
 FEW_DAYS = 28
 _MOST_TOLD = 3

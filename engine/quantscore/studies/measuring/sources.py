@@ -27,8 +27,8 @@ from quantscore.frames.variables import local
 from quantscore.options import Measuring, Reading, Selection
 from quantscore.scoring.scorer import make_totals, open_for_scoring
 from quantscore.scoring.totals import Totals
-from quantscore.studies.design import AGAIN, Design
-from quantscore.studies.scopes import Rows
+from quantscore.studies.planning.design import AGAIN, Design
+from quantscore.studies.planning.scopes import Rows
 
 _DAILY = re.compile(r"daily_(mean|min|max)_(\w+)")
 
@@ -76,11 +76,7 @@ class Sources:
         """Of all that the frames, and totals of them, depend on. A remote file may change unseen."""
         plan, models = self.design.plan, dict.fromkeys(one.model for one in self.parts if isinstance(one, Fitted))
         files = [uuid.uuid4() if "://" in file else (file, file_digest(file)) for file in input_files(self.inputs)]
-        code = own_code(
-            "scoring/*.py",
-            "simulation/*.py",
-            *(f"studies/{name}.py" for name in ("sources", "worlds", "leakage", "evidence")),
-        )
+        code = own_code("scoring/*.py", "simulation/*.py", "studies/measuring/*.py")
         about = self.design.about.holdout, self.design.about.weights
         return digest(
             code, plan.data, plan.backtest, about, self.arms, self.twins, files, list(map(code_behind, models))

@@ -9,8 +9,8 @@ import polars as pl
 from quantscore.errors import counted
 from quantscore.inference.contrasts import Ratio
 from quantscore.reporting.charts.view import View
-from quantscore.studies.contrasts import Measured
-from quantscore.studies.rules import Rule
+from quantscore.studies.measuring.contrasts import Measured
+from quantscore.studies.planning.rules import Rule
 
 Row = Mapping[str, Any]
 

@@ -18,10 +18,10 @@ from quantscore.options import Comparing, Measuring
 from quantscore.scoring.cells import block_column
 from quantscore.scoring.metrics import default_names, resolve
 from quantscore.scoring.totals import SUM, Totals, add_up
-from quantscore.studies.design import CLEAN, Tuned
-from quantscore.studies.scopes import Rows
-from quantscore.studies.sources import Sources
-from quantscore.studies.worlds import LABELS, injected_frames
+from quantscore.studies.measuring.sources import Sources
+from quantscore.studies.measuring.worlds import LABELS, injected_frames
+from quantscore.studies.planning.design import CLEAN, Tuned
+from quantscore.studies.planning.scopes import Rows
 
 Worlds = Callable[[], Iterable[Mapping[str, Any]]]  # each copy of the data, as the arms' frames
 

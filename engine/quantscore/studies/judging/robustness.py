@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import polars as pl
 
 from quantscore.execution import run
-from quantscore.studies.contrasts import measure
-from quantscore.studies.findings import Findings
-from quantscore.studies.verdict import decide
-from quantscore.studies.wording import amount, label
+from quantscore.studies.judging.findings import Findings
+from quantscore.studies.judging.verdict import decide
+from quantscore.studies.judging.wording import amount, label
+from quantscore.studies.measuring.contrasts import measure
 
 _MOST_UNITS = 60  # of each kind; beyond it, those that move the contrasts most
 

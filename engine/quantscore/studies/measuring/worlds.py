@@ -19,8 +19,8 @@ from quantscore.frames.durations import DAY, HOUR
 from quantscore.frames.levels import level_name, levels_in
 from quantscore.simulation.injections import Episode, draw_episodes, injected
 from quantscore.stages.forecasts import BANDS
-from quantscore.studies.design import CLEAN
-from quantscore.studies.sources import Sources
+from quantscore.studies.measuring.sources import Sources
+from quantscore.studies.planning.design import CLEAN
 
 LABELS = ("episode", "size", "length_hours", "read")
 Episodes = Mapping[str, Sequence[Episode]]

@@ -10,7 +10,7 @@ from quantscore.frames.filters import Condition
 from quantscore.options import Measuring
 from quantscore.scoring.cells import months_per_block
 from quantscore.scoring.scorer import slice_keys
-from quantscore.studies.plan import Scope, StudyPlan
+from quantscore.studies.planning.plan import Scope, StudyPlan
 
 SCORED_PERIOD = "score"
 

@@ -18,13 +18,13 @@ from quantscore.reporting.exports import as_json, records
 from quantscore.reporting.layout import as_html, as_text
 from quantscore.reporting.page import Page
 from quantscore.scoring.totals import Totals
-from quantscore.studies.audit import Trigger
-from quantscore.studies.caveats import caveats, edges
-from quantscore.studies.findings import Findings
-from quantscore.studies.plan import PlanFile
-from quantscore.studies.registration import data_fingerprint
-from quantscore.studies.tables import Tabled
-from quantscore.studies.wording import slice_text
+from quantscore.studies.judging.audit import Trigger
+from quantscore.studies.judging.findings import Findings
+from quantscore.studies.judging.wording import slice_text
+from quantscore.studies.planning.plan import PlanFile
+from quantscore.studies.planning.registration import data_fingerprint
+from quantscore.studies.writing.caveats import caveats, edges
+from quantscore.studies.writing.tables import Tabled
 from quantscore.version import __version__
 
 FORMAT_VERSION = 1

@@ -7,15 +7,15 @@ import polars as pl
 
 from quantscore.backtesting.plan import located
 from quantscore.errors import UsageError, counted, listing
-from quantscore.studies.contrasts import measure
-from quantscore.studies.design import Design
-from quantscore.studies.earlier import Subject, read_earlier
-from quantscore.studies.evidence import Evidence
-from quantscore.studies.leakage import Leakage
-from quantscore.studies.plan import Scope
-from quantscore.studies.rules import Rule
-from quantscore.studies.scopes import rows_of
-from quantscore.studies.wording import figure, readings
+from quantscore.studies.judging.earlier import Subject, read_earlier
+from quantscore.studies.judging.wording import figure, readings
+from quantscore.studies.measuring.contrasts import measure
+from quantscore.studies.measuring.evidence import Evidence
+from quantscore.studies.measuring.leakage import Leakage
+from quantscore.studies.planning.design import Design
+from quantscore.studies.planning.plan import Scope
+from quantscore.studies.planning.rules import Rule
+from quantscore.studies.planning.scopes import rows_of
 
 
 @dataclass(frozen=True)

@@ -17,11 +17,11 @@ from quantscore.frames.levels import level_name
 from quantscore.frames.visibility import as_times
 from quantscore.scoring.measures import Convention
 from quantscore.scoring.metrics import resolve
-from quantscore.studies.design import Design
-from quantscore.studies.evidence import Evidence
-from quantscore.studies.exhibits import FACTS, Exhibits
-from quantscore.studies.plan import ArmTable
-from quantscore.studies.scopes import Rows, at
+from quantscore.studies.measuring.evidence import Evidence
+from quantscore.studies.planning.design import Design
+from quantscore.studies.planning.exhibits import FACTS, Exhibits
+from quantscore.studies.planning.plan import ArmTable
+from quantscore.studies.planning.scopes import Rows, at
 
 
 def rehearse(evidence: Evidence, exhibits: Exhibits) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 from quantscore.backtesting.arms import Arm, Stored, resolve_arms
 from quantscore.errors import UsageError, unknown
 from quantscore.inference.contrasts import Pair, Ratio, parse_contrast, parse_ratio
-from quantscore.studies.plan import About, Contrast, Control, Decision, Outcome, PlanFile, Scope, Tuning
-from quantscore.studies.rules import Rule, Shape, parse_rule
-from quantscore.studies.scopes import SCORED_PERIOD, Rows, at, conditions_of, rows_of
+from quantscore.studies.planning.plan import About, Contrast, Control, Decision, Outcome, PlanFile, Scope, Tuning
+from quantscore.studies.planning.rules import Rule, Shape, parse_rule
+from quantscore.studies.planning.scopes import SCORED_PERIOD, Rows, at, conditions_of, rows_of
 
 Term = str | Pair | Ratio
 CLEAN, AGAIN = " (clean)", " (again)"  # no arm of a plan can end so

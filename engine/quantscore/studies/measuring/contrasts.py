@@ -13,10 +13,10 @@ from quantscore.inference.contrasts import Ratio
 from quantscore.inference.estimates import estimates
 from quantscore.inference.influence import influence, non_inferiority
 from quantscore.inference.question import Question
-from quantscore.studies.design import PAIR_FIELDS, Estimate, Term
-from quantscore.studies.evidence import Evidence
-from quantscore.studies.rules import BOUNDS
-from quantscore.studies.scopes import at
+from quantscore.studies.measuring.evidence import Evidence
+from quantscore.studies.planning.design import PAIR_FIELDS, Estimate, Term
+from quantscore.studies.planning.rules import BOUNDS
+from quantscore.studies.planning.scopes import at
 
 
 @dataclass(frozen=True)

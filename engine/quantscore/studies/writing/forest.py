@@ -18,8 +18,8 @@ from quantscore.reporting.charts.style import (
     zero_line,
 )
 from quantscore.reporting.charts.view import View
-from quantscore.studies.findings import Findings
-from quantscore.studies.wording import is_ratio, label, subject
+from quantscore.studies.judging.findings import Findings
+from quantscore.studies.judging.wording import is_ratio, label, subject
 
 _MOST_ROWS = 24
 

@@ -13,11 +13,11 @@ from quantscore.reporting.layout import Grid, Heading, Part
 from quantscore.reporting.notes import count_notes
 from quantscore.reporting.page import Page, Section
 from quantscore.reporting.provenance import inputs_listed
-from quantscore.studies.audit import Trigger
-from quantscore.studies.caveats import caveats, choice_text, dates_of, extent
-from quantscore.studies.findings import Findings
-from quantscore.studies.tables import Tabled, contrast_table
-from quantscore.studies.wording import readings, sentence
+from quantscore.studies.judging.audit import Trigger
+from quantscore.studies.judging.findings import Findings
+from quantscore.studies.judging.wording import readings, sentence
+from quantscore.studies.writing.caveats import caveats, choice_text, dates_of, extent
+from quantscore.studies.writing.tables import Tabled, contrast_table
 from quantscore.version import __version__
 
 _MOST_SENTENCES = 4

@@ -1,0 +1,1 @@
+"""From numbers to a verdict, with its controls and its audit."""

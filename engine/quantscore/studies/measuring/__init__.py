@@ -1,0 +1,1 @@
+"""From a plan to numbers: frames, injected worlds, block totals and contrasts."""

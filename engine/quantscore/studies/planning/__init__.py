@@ -1,0 +1,1 @@
+"""What a plan says, checked and registered. Nothing here needs data."""
