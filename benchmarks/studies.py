@@ -1,6 +1,6 @@
 """The example studies from cold and after an edit, the recency study at full size, and three of them on real data.
 
-Run as `python studies.py [examples] [full] [real]`.
+Run as `python studies.py [examples [NAME...]] [full] [real]`.
 """
 
 import json
@@ -21,7 +21,8 @@ EXAMPLES = HERE.parent / "examples"
 
 def examples() -> None:
     table_header("example", "from cold", "with a new contrast and question", "verdict")
-    for source in sorted(EXAMPLES.glob("*.toml")):
+    every = sorted(EXAMPLES.glob("*.toml"))
+    for source in [one for one in every if one.stem in sys.argv] or every:
         with tempfile.TemporaryDirectory() as folder:
             plan = Path(shutil.copy(source, folder))
             command = [QS, "study", "run", str(plan), "--output", f"{folder}/out"]

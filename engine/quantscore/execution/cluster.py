@@ -29,7 +29,7 @@ def connected(address: str | None, client: Any) -> Iterator[Any]:
     try:
         import distributed
     except ImportError:
-        raise UsageError("A cluster needs Dask. Install it with: pip install 'quantscore[cluster]'.") from None
+        raise UsageError("A cluster needs Dask. Install it with: pip install 'dask[distributed]'.") from None
     if client is not None:
         if address is not None or not isinstance(client, distributed.Client):
             raise UsageError("Give either cluster, an address, or client, a distributed.Client.")
