@@ -1,9 +1,11 @@
 """Registrations and results: what is kept, and what is labelled."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
+import polars as pl
 import pytest
 from pytest import approx
 
@@ -49,7 +51,7 @@ def test_wording_and_added_contrasts_leave_the_verdict_planned(plan, tmp_path):
     found = findings_for(plan, tmp_path)
     assert not found.post_hoc
     assert [change.key for change in found.standing.changes] == ["contrasts.C2"]
-    assert found.standing.is_post_hoc("contrasts.C2")
+    assert found.is_post_hoc(["C2"])
 
 
 def test_a_changed_rule_is_post_hoc_and_the_registered_one_is_still_judged(plan, tmp_path):
@@ -74,6 +76,16 @@ def test_a_changed_arm_or_an_edited_registration_is_post_hoc(plan, tmp_path):
     assert findings_for(plan, tmp_path).post_hoc
     edit(plan.with_name("plan.registration.json"), '"new.parquet"', '"old.parquet"')
     assert "edited" in findings_for(plan, tmp_path).standing.void
+
+
+@pytest.mark.parametrize(("name", "rows", "late"), [("other", 96, False), ("newer", 96, True), ("other", 90, True)])
+def test_an_added_arm_counts_if_a_pattern_takes_it_in_or_it_costs_rows(name, rows, late, plan, tmp_path):
+    edit(plan, '"new - old"', '"new* - old"')
+    plan.write_text(re.sub(r'"(C1\..*)"', r'"ANY(\1)"', plan.read_text()))
+    qs.register_study(plan)
+    pl.read_parquet(tmp_path / "new.parquet").head(rows).write_parquet(tmp_path / "added.parquet")
+    edit(plan, "[contrasts]", f'{name} = {{ frame = "added.parquet" }}\n[contrasts]')
+    assert findings_for(plan, tmp_path).post_hoc == late
 
 
 def test_what_a_run_writes_and_keeps(plan, tmp_path, command):

@@ -1,6 +1,6 @@
 """All that a study finds, before it is audited or put into words."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -55,8 +55,17 @@ class Findings:
     @property
     def post_hoc(self) -> bool:
         """Of the verdict."""
-        design = self.design
-        return self.standing.is_post_hoc("decision", *(f"contrasts.{name}" for name in design.deciding))
+        return self.is_post_hoc(self.design.deciding, "decision")
+
+    def is_post_hoc(self, contrasts: Iterable[str], *keys: str) -> bool:
+        """An added arm counts where a pattern takes it in, or where it may have cost the others some rows."""
+        design, contrasts = self.design, list(contrasts)
+        used = [one for name in contrasts for arm in design.estimates[name].arms for one in design.behind(arm)]
+        if self.standing.is_post_hoc(*keys, *(f"contrasts.{name}" for name in contrasts), *map(design.key_of, used)):
+            return True
+        added = {change.key for change in self.standing.changes if change.section == "arms"}
+        counts = self.evidence.totals(design.main, []).checks["arms"]
+        return bool(added) and all(counts[arm]["unshared"] for arm in design.arms if design.key_of(arm) not in added)
 
     @cached_property
     def stop(self) -> bool | None:
@@ -105,7 +114,7 @@ class Findings:
                 )
             )
         for name, rule in self.design.predictions.items():
-            late = self.standing.is_post_hoc(f"predictions.{name}", *(f"contrasts.{one}" for one in rule.contrasts))
+            late = self.is_post_hoc(rule.contrasts, f"predictions.{name}")
             found.append(
                 Predicted(
                     name,

@@ -132,6 +132,17 @@ class Design:
                 raise unknown("arm", name, self.names)
         return name
 
+    def behind(self, arm: str) -> tuple[str, ...]:
+        """It, and its candidates if it is tuned."""
+        arm = arm.removesuffix(CLEAN)
+        return arm, *(self.tuned[arm].candidates if arm in self.tuned else ())
+
+    def key_of(self, arm: str) -> str:
+        """The entry of the plan that makes an arm."""
+        if arm in self.tuned:
+            return self.tuned[arm].key
+        return "arms." + max((name for name in self.plan.arms if f"{arm}__".startswith(f"{name}__")), key=len)
+
     def matching(self, patterns: Iterable[str], among: Sequence[str]) -> list[str]:
         """A name stands for that arm, or else for the arms of its grid; * stands for any text."""
         found: list[str] = []

@@ -64,7 +64,7 @@ class Study:
     def contrasts(self) -> pl.DataFrame:
         parts = []
         for name, one in self.findings.measured.items():
-            rows, late = one.estimate.rows, self.findings.standing.is_post_hoc(f"contrasts.{name}")
+            rows, late = one.estimate.rows, self.findings.is_post_hoc([name])
             about = {
                 "name": name,
                 "metric": one.estimate.written.metric,

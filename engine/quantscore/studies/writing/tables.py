@@ -149,7 +149,7 @@ def contrast_table(findings: Findings, names: Sequence[str]) -> list[Part]:
     lines = []
     for name in names:
         one = findings.measured[name]
-        late = findings.standing.is_post_hoc(f"contrasts.{name}") and not findings.standing.void
+        late = findings.is_post_hoc([name]) and not findings.standing.void
         what = (one.estimate.written.says or subject(one)) + " (post hoc)" * late
         if not one.table.height:
             lines.append([name, what, one.problem, "", "", ""])
