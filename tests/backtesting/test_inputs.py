@@ -9,8 +9,10 @@ import quantscore as qs
 import toy_models
 from network import FIRST, plan, run, tables
 from quantscore.backtesting.schedule import effective_winters
+from quantscore.backtesting.weather_files import open_weather
 from quantscore.frames.durations import DAY
 from quantscore.frames.substations import BySubstation
+from quantscore.options import Reading
 
 SPY = {"model": "toy_models:Spy"}
 THERMOMETER = {"model": "toy_models:Thermometer"}
@@ -187,3 +189,9 @@ def test_a_repeated_reading_in_a_parquet_file_is_refused(tmp_path):
     load = tables()["load"]
     with pytest.raises(qs.DataError, match="1 row with a duplicate key"):
         run(tmp_path, {"one": {"model": "manual_heuristic"}}, {"load": pl.concat([load, load[-5]])})
+
+
+def test_a_dirty_cell_does_not_cost_a_weather_variable_silently(saved):
+    rows = "".join(f"2022-01-01 0{hour}:00,1,{wind},calm\n" for hour, wind in enumerate(["3.5", "#DIV/0!", "4", "2"]))
+    with pytest.raises(qs.DataError, match="'#DIV/0!' in gusts is not a number"):
+        open_weather(str(saved("weather.csv", "time,temperature,gusts,remark\n" + rows)), Reading())

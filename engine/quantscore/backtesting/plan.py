@@ -18,7 +18,6 @@ from quantscore.frames.durations import DAY, MINUTE, Delay, Duration, Span
 from quantscore.frames.levels import tidy_level
 from quantscore.options import DEFAULT_LEVELS, MAX_LEVELS, Reading, Simulating, reject_unknown
 
-FORMAT_VERSION = 1
 MAX_ORIGINS = 1_000_000
 MAX_HORIZON_DAYS = 1000
 FILE_KEYS = ("load", "weather", "weather_forecast", "sites", "exclude")
@@ -89,7 +88,6 @@ class Backtest(Section):
 
 
 class Plan(Section):
-    format_version: Literal[1] = 1
     data: Data
     backtest: Backtest
     holdout: date | None = None  # no reading from this day on is learned from or scored

@@ -57,6 +57,17 @@ def _opened(table: Table) -> WeatherFile:
         for name, dtype in table.schema.items()
         if name not in key and dtype.is_numeric() and not name.startswith("unnamed_")
     )
+    for name in (
+        name
+        for name, dtype in table.schema.items()
+        if name not in (*key, FILE) and dtype == pl.String and not table.on_disk
+    ):
+        cells = table.rows.select(pl.selectors.by_name(name)).collect().to_series().drop_nulls()
+        words = cells.filter(~cells.str.contains(r"^\s*[-−+]?[\d., ]+$"))
+        if 0 < 2 * len(words) < len(cells):
+            raise DataError(
+                f"{table.label}: '{words[0]}' in {name} is not a number. Correct it, or leave the cell empty."
+            )
     if not variables:
         raise names.missing_role("temperature", table.label, original_columns(table))
     parted = BySubstation(table.label, table.rows) if "substation" in table.schema else None
