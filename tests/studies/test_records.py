@@ -1,6 +1,7 @@
 """Registrations and results: what is kept, and what is labelled."""
 
 import json
+import pickle
 import re
 import shutil
 from pathlib import Path
@@ -58,7 +59,7 @@ def test_a_changed_rule_is_post_hoc_and_the_registered_one_is_still_judged(plan,
     qs.register_study(plan)
     before = plan.with_name("plan.registration.json").read_bytes()
     edit(plan, "< -1", "< 0")
-    result = qs.study(plan)
+    result = pickle.loads(pickle.dumps(qs.study(plan)))  # as from a worker process
     assert result.page.opening.startswith("Verdict: supported (post hoc).")
     assert "as registered, the verdict is not supported" in result.page.opening
     assert [(one["held"], one["standing"]) for one in result.record["predictions"]] == [

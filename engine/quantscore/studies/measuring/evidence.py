@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -41,8 +42,11 @@ class Evidence:
         self.levels, self._columns = sources.levels_and_columns()
         self.whole, self._kept = self, pl.lit(True)
         self._passes: dict[Any, Totals] = {}
-        self._worlds: dict[str | None, tuple[str, Worlds]] = {None: (sources.key, lambda: [sources.frames])}
+        self._worlds: dict[str | None, tuple[str, Worlds]] = {None: (sources.key, self._undisturbed)}
         self._chosen: dict[Any, Chosen] = {}
+
+    def _undisturbed(self) -> list[Mapping[str, Any]]:
+        return [self.sources.frames]
 
     def without(self, kind: str, unit: str) -> "Evidence":
         """As if one month or substation had not been there, to choose by or to score."""
@@ -113,7 +117,7 @@ class Evidence:
             arms = list(dict.fromkeys(one for arm in self.injected_arms[name] for one in self._behind(arm, name)))
             references, written = self._behind(design.references[name], name), design.plan.injections[name]
             key = digest(self.sources.key, written, design.about.seed, design.scored_days(), arms, references)
-            self._worlds[name] = key, lambda: injected_frames(self.sources, name, arms, references)
+            self._worlds[name] = key, partial(injected_frames, self.sources, name, arms, references)
         return self._worlds[injection]
 
     def _behind(self, arm: str, injection: str) -> Sequence[str]:

@@ -12,7 +12,6 @@ from quantscore.backtesting.arms import Stored
 from quantscore.backtesting.data import Dataset
 from quantscore.errors import DataError, UsageError, unknown
 from quantscore.frames.durations import DAY, HOUR
-from quantscore.frames.filters import Condition
 from quantscore.frames.levels import level_name
 from quantscore.frames.visibility import as_times
 from quantscore.scoring.measures import Convention
@@ -56,10 +55,10 @@ def _questions(design: Design, exhibits: Exhibits) -> Iterator[tuple[str, Rows, 
 
 
 def _require_known_substations(rows: Rows, known: Sequence[str]) -> None:
+    """Only where whole names are compared, as with =, <> and IN."""
     for sql in rows.where:
-        if Condition(sql, "rows", "UTC").names == ["substation"] and not re.search(
-            r"(?i)LIKE|[<>~]|\w\(", sql.replace("<>", "").upper().replace("IN(", "")
-        ):
+        words = set(re.findall(r"\w+|<>|[<>~]", re.sub(r"'[^']*'", "", sql).lower()))
+        if words <= {"substation", "in", "not", "and", "or", "<>"}:
             for name in (text.replace("''", "'") for text in re.findall(r"'((?:[^']|'')*)'", sql)):
                 if name not in known:
                     raise unknown("substation", name, known)
