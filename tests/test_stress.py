@@ -131,3 +131,9 @@ def test_a_file_that_is_cut_short_is_named(length, ending, saved):
     path.write_bytes(path.read_bytes()[:length])
     with pytest.raises(qs.DataError, match=f"arm.{ending}"):
         qs.score(path)
+
+
+def test_a_name_that_another_thread_is_still_adding(monkeypatch):
+    expected, names = qs.score(forecast()).table, pl.Categories.to_series
+    monkeypatch.setattr(pl.Categories, "to_series", lambda self: names(self).extend_constant(None, 1))
+    assert qs.score(forecast()).table.equals(expected)

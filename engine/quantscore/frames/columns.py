@@ -24,9 +24,12 @@ def float_columns(columns: Sequence[pl.Series]) -> list[NDArray[Any]]:
 
 
 def substation_codes(substations: pl.Series) -> tuple[Codes, pl.Series]:
-    """Each row's code, and the names that the codes stand for. Codes differ between processes; names do not."""
+    """Each row's code, and the names that the codes stand for. Codes differ between processes; names do not.
+
+    A name that another thread is still adding shows as blank. No row at hand has its code.
+    """
     assert isinstance(substations.dtype, pl.Categorical)
-    return substations.to_physical().to_numpy(), substations.dtype.categories.to_series()
+    return substations.to_physical().to_numpy(), substations.dtype.categories.to_series().fill_null("")
 
 
 def name_hashes(names: pl.Series) -> Hashes:

@@ -80,8 +80,7 @@ class Accumulator:
                 names,
                 np.append(self._name_hashes[: self._named], name_hashes(names[self._named :])),
             )
-            # A name that another thread is still adding shows as blank.
-            self._named = next(iter((names.fill_null("") == "").arg_true()), len(names))
+            self._named = next(iter((names == "").arg_true()), len(names))
         keyed_by_origin, valid = "origin" in self.recipe.preparation.key, microseconds(rows["valid_time"])
         origin = microseconds(rows["origin"]) if keyed_by_origin else self._zeros[: rows.height]
         with np.errstate(over="ignore"):
