@@ -12,7 +12,7 @@ from quantscore.frames.faults import Fault
 from quantscore.frames.forecasts import with_times
 from quantscore.frames.sources import FILE, blaming
 from quantscore.frames.substations import BySubstation
-from quantscore.frames.tables import Table, joined, open_tables, original_columns
+from quantscore.frames.tables import LIKE_A_NUMBER, Table, joined, open_tables, original_columns
 from quantscore.frames.telemetry import open_keyed
 from quantscore.options import Reading
 
@@ -63,7 +63,7 @@ def _opened(table: Table) -> WeatherFile:
         if name not in (*key, FILE) and dtype == pl.String and not table.on_disk
     ):
         cells = table.rows.select(pl.selectors.by_name(name)).collect().to_series().drop_nulls()
-        words = cells.filter(~cells.str.contains(r"^\s*[-−+]?[\d., ]+$"))
+        words = cells.filter(~cells.str.contains(LIKE_A_NUMBER))
         if 0 < 2 * len(words) < len(cells):
             raise DataError(
                 f"{table.label}: '{words[0]}' in {name} is not a number. Correct it, or leave the cell empty."

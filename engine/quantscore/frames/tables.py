@@ -20,6 +20,7 @@ from quantscore.options import Reading
 
 # Categories of their own keep the codes small, and Polars decodes Parquet dictionaries straight into them.
 NAME_TYPES = {role: pl.Categorical(pl.Categories(role, "quantscore")) for role in ("substation", "arm")}
+LIKE_A_NUMBER = r"^\s*[-−+]?[\d., ]+$"
 _TEXT_ROLES = (*NAME_TYPES, "type", "timezone", "holidays")
 _TIME_ROLES = ("origin", "valid_time", "settlement_date", "start", "end")
 _UNTYPED_ROLES = ("level", "member")
@@ -189,7 +190,7 @@ def _with_numbers(
 def _looks_numeric(texts: pl.Series) -> bool:
     """Codes with leading zeros, such as 007, are names."""
     start = texts.head(1000)
-    return bool(start.str.contains(r"^\s*[-−+]?[\d., ]+$").any()) and not texts.str.contains(r"^\s*0\d").any()
+    return bool(start.str.contains(LIKE_A_NUMBER).any()) and not texts.str.contains(r"^\s*0\d").any()
 
 
 def _all_whole(numbers: pl.Series) -> bool:

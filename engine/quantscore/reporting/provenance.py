@@ -13,6 +13,7 @@ from quantscore.options import flag
 from quantscore.reporting.layout import Grid, Heading, Part
 from quantscore.reporting.result import Result
 
+CHECKS_PASSED = "Keys are unique and complete, quantiles are finite, and the arms agree on actuals and capacities."
 _COUNTS = {
     "read": "read",
     "filtered": "filtered out",
@@ -28,7 +29,7 @@ _COUNTS = {
 
 def provenance(result: Result, sources: Sequence[Any]) -> Iterator[Part]:
     arms, table = result.checks["arms"], result.totals.table
-    yield "Keys are unique and complete, quantiles are finite, and the arms agree on actuals and capacities."
+    yield CHECKS_PASSED
     yield from result.notes
     shown = [
         name

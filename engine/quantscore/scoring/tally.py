@@ -68,7 +68,7 @@ def tally(inputs: Inputs, task: Sweep, common_rows: bool) -> Tally:
     if keys_first:
         unshared = unshared_keys({arm: first.hashes.pop(arm, []) for arm in arms})
         again = sweep(replace(task, unshared=unshared), pieces, "Scoring")
-        shared = Tally(again.totals[0], again.findings, arms, again.median_values, origins, first.fingerprints)
+        shared = replace(whole, table=again.totals[0], findings=again.findings, median_values=again.median_values)
     elif disputed := unpaired(whole.table, arms):
         again = exact.on_shared_rows(task if common_rows else task.keys_only(), disputed)
         settled = ~pl.col("substation").is_in(disputed)

@@ -38,7 +38,7 @@ def audit(findings: Findings, earlier: Mapping[Subject, Number] | None) -> list[
     )
     directions = list(_directions(findings))
     return [
-        _trigger("control_failed", "A control failed", [one.name for one in findings.controls if one.passed is False]),
+        _trigger("control_failed", "A control failed", findings.failed_controls),
         _trigger(
             "prediction_failed",
             "A result contradicts its prediction",

@@ -53,6 +53,10 @@ class Findings:
         return "invalid" if self.leakage.leaks else self.decided.verdict
 
     @property
+    def failed_controls(self) -> list[str]:
+        return [one.name for one in self.controls if one.passed is False]
+
+    @property
     def post_hoc(self) -> bool:
         """Of the verdict."""
         return self.is_post_hoc(self.design.deciding, "decision")
@@ -63,9 +67,10 @@ class Findings:
         used = [one for name in contrasts for arm in design.estimates[name].arms for one in design.behind(arm)]
         if self.standing.is_post_hoc(*keys, *(f"contrasts.{name}" for name in contrasts), *map(design.key_of, used)):
             return True
-        added = {change.key for change in self.standing.changes if change.section == "arms"}
+        if not (added := {change.key for change in self.standing.changes if change.section == "arms"}):
+            return False
         counts = self.evidence.totals(design.main, []).checks["arms"]
-        return bool(added) and all(counts[arm]["unshared"] for arm in design.arms if design.key_of(arm) not in added)
+        return all(counts[arm]["unshared"] for arm in design.arms if design.key_of(arm) not in added)
 
     @cached_property
     def stop(self) -> bool | None:

@@ -8,6 +8,7 @@ import polars as pl
 
 from quantscore.errors import counted
 from quantscore.inference.contrasts import Ratio
+from quantscore.reporting.charts.style import rounded
 from quantscore.reporting.charts.view import View
 from quantscore.studies.measuring.contrasts import Measured
 from quantscore.studies.planning.rules import Rule
@@ -19,10 +20,8 @@ def figure(value: float | None, signed: bool = False) -> str:
     """Three significant digits."""
     if value is None or not math.isfinite(value):
         return "undefined" if value is None or math.isnan(value) else "unbounded"
-    sign = "+" if signed and value else ""
-    if not value or abs(value) < 1e-6:
-        return f"{value:{sign}.2g}"
-    return f"{value:{sign},.{max(0, 2 - math.floor(math.log10(abs(value))))}f}"
+    sign = "+" if signed and value > 0 else ""
+    return sign + (f"{value:.2g}" if abs(value) < 1e-6 else rounded(value))
 
 
 def slice_text(row: Row, by: Sequence[str]) -> str:

@@ -82,14 +82,9 @@ def measure(evidence: Evidence, estimate: Estimate, level: float, fields: Collec
             )
             margin = (written.margin or 0.0) if "bound" in fields or "substations_non_inferior" in fields else None
             options = replace(question.options, bar=written.bar if "chance" in fields else None, margin=margin)
-            method = (
-                question.method
-                if {*BOUNDS, "chance"} & set(fields) or margin is not None
-                else replace(question.method, name="none")
-            )
-            question = replace(
-                question, pairs=pairs, ratios=ratios, options=options, method=method, metrics=question.metrics[:1]
-            )
+            question = replace(question, pairs=pairs, ratios=ratios, options=options, metrics=question.metrics[:1])
+            if margin is None and {*BOUNDS, "chance"}.isdisjoint(fields):
+                question = question.without_intervals()
             found = estimates(question, own_values=not pairs and not ratios)
     except Undefined as error:
         schema = dict.fromkeys(["arm", "term", *by], pl.String) | dict.fromkeys(estimate.shape.fields, pl.Float64)

@@ -8,7 +8,7 @@ from quantscore.reporting.charts.style import Chart
 from quantscore.reporting.layout import Grid, Heading, Part
 from quantscore.reporting.notes import count_notes
 from quantscore.reporting.page import Page, Section
-from quantscore.reporting.provenance import inputs_listed
+from quantscore.reporting.provenance import CHECKS_PASSED, inputs_listed
 from quantscore.studies.judging.audit import Trigger
 from quantscore.studies.judging.findings import Findings
 from quantscore.studies.judging.wording import readings, sentence
@@ -21,7 +21,7 @@ _MOST_SENTENCES = 4
 
 
 def opening(findings: Findings, triggers: Sequence[Trigger]) -> str:
-    design, failed = findings.design, [one.name for one in findings.controls if one.passed is False]
+    design, failed = findings.design, findings.failed_controls
     verdict = f"Verdict: {findings.verdict}{' (post hoc)' * findings.post_hoc}."
     if leaks := findings.leakage.leaks:
         return (
@@ -139,7 +139,7 @@ def _predictions(findings: Findings) -> Iterator[Part]:
 
 def _checks(findings: Findings, triggers: Sequence[Trigger]) -> Iterator[Part]:
     standing, answers = findings.standing, {True: "passed", False: "FAILED", None: "not run"}
-    yield "Keys are unique and complete, quantiles are finite, and the arms agree on actuals and capacities."
+    yield CHECKS_PASSED
     counts = findings.evidence.totals(findings.design.main, []).checks["arms"]
     yield from (
         note.replace("--where", "the plan").replace("--exclude", "the plan's events") for note in count_notes(counts)

@@ -104,7 +104,7 @@ class Study:
             "format_version": FORMAT_VERSION,
             "verdict": self.verdict,
             "post_hoc": self.post_hoc,
-            "failed_controls": [one.name for one in findings.controls if one.passed is False],
+            "failed_controls": findings.failed_controls,
             "stop": findings.stop,
             "summary": self.page.opening,
             "question": design.about.question,

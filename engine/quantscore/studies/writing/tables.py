@@ -152,7 +152,7 @@ def contrast_table(findings: Findings, names: Sequence[str]) -> list[Part]:
         late = findings.is_post_hoc([name]) and not findings.standing.void
         what = (one.estimate.written.says or subject(one)) + " (post hoc)" * late
         if not one.table.height:
-            lines.append([name, what, one.problem, "", "", ""])
+            lines.append([name, what, "", "", "", one.problem])
         for index, row in enumerate(one.table.iter_rows(named=True)):
             own = label(one, row)
             if own and not index:
@@ -165,18 +165,16 @@ def contrast_table(findings: Findings, names: Sequence[str]) -> list[Part]:
             lines.append(
                 [
                     *(["", own] if own else [name, what]),
-                    "; ".join(_remarks(one, row)),
                     amount(one, row["value"]),
                     interval(one, row) + level,
                     f"{row['days']:,}",
+                    "; ".join(_remarks(one, row)),
                 ]
             )
-    header = ["contrast", "what", "remarks", "value", f"{findings.design.about.level:g}% interval", "days"]
-    remarks = any(line[2] for line in lines)
-    order = [0, 1, 3, 4, 5, *[2] * remarks]
-    return _shortened(
-        Grid([header[place] for place in order], [[line[place] for place in order] for line in lines], 2, prose=remarks)
-    )
+    header = ["contrast", "what", "value", f"{findings.design.about.level:g}% interval", "days", "remarks"]
+    if any(line[-1] for line in lines):
+        return _shortened(Grid(header, lines, 2, prose=True))
+    return _shortened(Grid(header[:-1], [line[:-1] for line in lines], 2))
 
 
 def _remarks(measured: Measured, row: Mapping[str, Any]) -> Iterator[str]:
