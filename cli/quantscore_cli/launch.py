@@ -1,6 +1,7 @@
 """The entry point, which sets up the process before any library loads."""
 
 import gc
+import logging
 import os
 import sys
 
@@ -10,8 +11,8 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Polars would decode far ahead of the kernels, which costs memory and finds the cache cold.
     os.environ.setdefault("POLARS_ROW_GROUP_PREFETCH_SIZE", "2")
-    # Dask would log tracebacks beside our one message.
-    os.environ.setdefault("DASK_LOGGING__DISTRIBUTED", "critical")
+    # Dask's client would log tracebacks beside our one message. It sets its own level, so a level would not do.
+    logging.getLogger("distributed.client").disabled = True
     gc.set_threshold(200_000)  # imports make many objects and no garbage
     from quantscore.output import discard_unfinished
     from quantscore_cli.app import app
